@@ -9,9 +9,9 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from autofix import headings
 from autofix.files import Files
 from autofix.findings import Edit
+from autofix.safety.doubts import Precondition
 from autofix.sources import Site, Source
 from autofix.worlds import Worlds
 from codemods.document import Change
@@ -37,7 +37,8 @@ class Candidate:
     title: str
     edits: list[Edit]
     effect: str = SAME_TRAINING
-    risk: str = ""
+    needs: tuple[Precondition, ...] = ()  # all that must be proved for it to be safe
+    guess: str = ""  # what it assumes of the author's intent, which makes it unsafe
     keeps_values: bool = True
     changes_training: bool = True  # if the program ran before
     gradients: Keeps = Keeps.UNCHECKED
@@ -54,7 +55,7 @@ Proposal = Callable[[], Candidate | None]
 
 
 def declared(propose: Proposal, **declarations: Any) -> Candidate | None:
-    """The proposal's candidate, with another effect, risk or promise."""
+    """The proposal's candidate, with another effect, guess or promise."""
     candidate = propose()
     return candidate and replace(candidate, **declarations)
 
@@ -82,6 +83,11 @@ class Fault(ABC):
     def proposals(self, run: Run) -> Iterator[Proposal]:
         """Repairs in order of preference. `run` is the traced, single-world run that found it."""
 
+    @property
+    def raised_at(self) -> Site:
+        """Where the framework raises the error."""
+        return self.site
+
     def causes(self) -> Iterable[Site]:
         """The places, beside `site`, that tell this fault from another there."""
         return ()
@@ -102,7 +108,11 @@ class Fault(ABC):
         return self.rule, self.site.source.path, function, str(self.raises), *quotes
 
 
-RepairStep = tuple[int, Fault, Candidate]  # with the number of the repair that it is part of
+class RepairStep(NamedTuple):
+    owner: int  # the number of the repair that it is part of
+    fault: Fault
+    candidate: Candidate
+    risk: str = ""
 
 
 class Rule(NamedTuple):
@@ -118,10 +128,3 @@ class Rule(NamedTuple):
 
 def edits(source: Source, changes: Iterable[Change]) -> list[Edit]:
     return [Edit(source.path, *change) for change in changes]
-
-
-def place(site: Site) -> str:
-    source, line = site.source, site.node.lineno
-    name = source.path.replace("\\", "/").rpartition("/")[2]
-    cell = headings.locate(source.text, source.line_starts[line - 1])
-    return f"{name}:cell {cell[0]}:{cell[1]}" if cell else f"{name}:{line}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -27,6 +28,9 @@ class Files(Protocol):
     def exists(self, path: str) -> bool:
         """Whether a file or a folder is there."""
 
+    def names_in(self, folder: str) -> list[str]:
+        """Of its files and folders. Empty for anything but a readable folder."""
+
 
 @dataclass(frozen=True)
 class Overlay:
@@ -46,3 +50,8 @@ class Overlay:
         if path in self.texts or (self.below is not None and self.below.exists(path)):
             return True
         return any(known.startswith((f"{path}/", f"{path}\\")) for known in self.texts)
+
+    def names_in(self, folder: str) -> list[str]:
+        inside = (path.removeprefix(folder) for path in self.texts if path.startswith(folder))
+        own = {rest.split(os.sep)[1] for rest in inside if rest.startswith(os.sep)}
+        return sorted(own.union(self.below.names_in(folder) if self.below else ()))

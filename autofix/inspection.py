@@ -113,7 +113,7 @@ class Inspector:
             self._note(result, faults, outcome)
             if result.tape.complete:
                 ran.update(result.executed, result.built)
-                written |= result.tape.written_at
+                written.update(result.tape.writes_at)
 
     def _may_fail(self, source: Source, entry: Entry, function: ast.AST, outcome: Outcome) -> bool:
         if type(function) is ast.FunctionDef and entries.backward_calls(source, function):
@@ -261,8 +261,12 @@ class Inspector:
             for node in backward.reached
             for site in node.site.stack()
         }
+        writes = [write for each in result.tape.writes_at.values() for write in each]
+        frozen = {write.site.activation.function for write in writes if trains} - {
+            write.site.activation.function for write in result.tape.graph_writes
+        }
         for function, recording in result.executed.items():
-            is_idle = not recording and (trains or entry.kind == "script")
+            is_idle = function in frozen or (not recording and (trains or entry.kind == "script"))
             if function in differentiated or is_idle:
                 outcome.settled.add((result.files[function], position(function)))
         outcome.settled |= {(path, position(kind)) for kind, path in result.built.items()}

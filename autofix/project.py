@@ -13,6 +13,8 @@ from autofix.sources import Site, Source, surely_parses
 ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg")
 # Without a marker, imports are looked for this many folders above a file.
 UNMARKED_LEVELS = 3
+ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+MAX_LISTED = 20_000  # files and folders, in the search for a function's callers
 # An installed package is worth reading when it has one of these.
 LAYER_HOLDERS = ("models", "layers", "modules", "nn", "cnn", "ops", "losses", "backbones")
 
@@ -58,6 +60,7 @@ class Project:
         self._size, self._room = 0, room
         self._roots: dict[str, list[str]] = {}
         self._located: dict[str, str | None] = {}
+        self._listed: dict[str, list[str] | None] = {}
 
     def source(self, path: str) -> Source:
         """Raises UnreadableError."""
@@ -118,7 +121,7 @@ class Project:
         texts = {source.path: source.text for source in sources}
         project = Project(Overlay(texts, self.files), self.libraries, self.assumed, self.host)
         project._sources = self._sources | {source.path: source for source in sources}
-        project._roots, project._located = self._roots, self._located
+        project._roots, project._located, project._listed = self._roots, self._located, self._listed
         return project
 
     def locate(self, stem: str) -> str | None:
@@ -158,6 +161,35 @@ class Project:
             self._roots[folder] = [*plain, *layouts, *(e for e in above if e not in plain)]
         return self._roots[folder]
 
+    def root_of(self, paths: Sequence[str]) -> str:
+        """The folder of the project that holds these files."""
+        above = list(self._up_to_root(os.path.commonpath([os.path.dirname(p) for p in paths])))
+        if self._is_marked(above[-1]):
+            return above[-1]
+        return next((each for each in above if not self.is_package(each)), above[-1])
+
+    def files_under(self, root: str) -> list[str] | None:
+        """All the project's code, whichever paths are checked. None if there is too much."""
+        if root not in self._listed:
+            self._listed[root] = self._list(root)
+        return self._listed[root]
+
+    def _list(self, root: str) -> list[str] | None:
+        found, folders = [], [root]
+        for folder in folders:
+            names = self.files.names_in(folder)
+            for name in names if ENVIRONMENT_MARKERS.isdisjoint(names) else ():
+                if name.endswith((".py", ".ipynb")):
+                    found.append(os.path.join(folder, name))
+                elif not name.startswith(".") and not os.path.splitext(name)[1][1:].isalpha():
+                    folders.append(os.path.join(folder, name))
+            if len(found) + len(folders) > MAX_LISTED:
+                return None
+        return [path for path in found if not self.is_library(path)]
+
+    def _is_marked(self, folder: str) -> bool:
+        return any(self.files.exists(os.path.join(folder, name)) for name in ROOT_MARKERS)
+
     def is_package(self, folder: str) -> bool:
         return self.locate(folder) == os.path.join(folder, "__init__.py")
 
@@ -165,11 +197,10 @@ class Project:
         levels = 0
         while levels <= UNMARKED_LEVELS:
             yield folder
-            marked = any(self.files.exists(os.path.join(folder, name)) for name in ROOT_MARKERS)
             parent = os.path.dirname(folder)
             if parent == folder or folder in self.libraries:
                 return
-            if marked and not self.is_package(folder):
+            if self._is_marked(folder) and not self.is_package(folder):
                 return
             levels += not self.is_package(folder)
             folder = parent

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from autofix.faults import Fault, Rule
 from autofix.findings import Finding, Fix, Note
 from autofix.runs import Run
+from autofix.safety.surroundings import is_expected
 from autofix.sources import Site
 
 SUPPRESSION = re.compile(r"#\s*autofix:\s*ignore(?:\[([^\]]*)\]|(?![\w\[]))")
@@ -22,7 +23,9 @@ def detect(run: Run, rules: Iterable[Rule]) -> list[Fault]:
             identity = (rule.name, fault.site.node, *(site.node for site in fault.identity()))
             if identity in found:
                 found[identity].worlds |= fault.worlds
-            elif not fault.site.source.library and not _is_suppressed(fault):
+            elif not (
+                fault.site.source.library or _is_suppressed(fault) or is_expected(fault, run.tape)
+            ):
                 found[identity] = fault
     return sorted(
         found.values(), key=lambda fault: (not fault.harmful, not fault.raises, not fault.local)

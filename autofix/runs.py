@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from autofix.analysis import expressions, modules, statements
 from autofix.analysis.functions import Function
-from autofix.analysis.machine import Machine, OutOfBudgetError, Shortcuts, Trace
+from autofix.analysis.machine import Machine, OutOfBudgetError, Shortcuts
 from autofix.analysis.objects import Class, Instance
+from autofix.analysis.trace import Trace
 from autofix.analysis.values import Args, Const, Unknown, Value, setting
 from autofix.entries import Entry, leading_to_backward, takes_input
 from autofix.frameworks import autograd, lightning
@@ -66,8 +67,9 @@ def run(
     conditions: Conditions | None = None,
     world: Worlds | None = None,
     shortcuts: Shortcuts | None = None,
+    traced: bool = False,
 ) -> Run:
-    """Run in all worlds or, with the detail that repairs need, in one."""
+    """Run in all worlds, or in one. A run in one is always traced."""
     allow_recursion()
     budget = _budget(entry)
     conditions, trace = conditions or Conditions(), Trace()
@@ -76,7 +78,8 @@ def run(
     asked = entry.kind == "module" and project.source(entry.path).mentions_backward
     as_shipped = entry.kind != "script" and not asked
     worlds = world or (AS_SHIPPED if as_shipped else ALL)
-    m = Machine(project, Frameworks(), conditions, worlds, budget, trace if world else None)
+    kept = trace if world or traced else None
+    m = Machine(project, Frameworks(), conditions, worlds, budget, kept)
     m.shortcuts = shortcuts
     try:
         _enter(m, entry)

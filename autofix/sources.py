@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from autofix import headings
 from autofix.files import UnreadableError
 from autofix.findings import Span
 from autofix.nesting import MAX_NESTING, first_too_deep, inner_statements
@@ -84,6 +85,12 @@ class Source(Document):
             return Span(self.path, line, column, line, len(self.line(line).rstrip()) + 1)
         end_column = self.column(end_line, node.end_col_offset or 0) + 1
         return Span(self.path, line, column, end_line, end_column)
+
+    def place(self, line: int) -> str:
+        """As in `train.py:12`, or `train.ipynb:cell 3:2`."""
+        name = self.path.replace("\\", "/").rpartition("/")[2]
+        cell = headings.locate(self.text, self.line_starts[line - 1])
+        return f"{name}:cell {cell[0]}:{cell[1]}" if cell else f"{name}:{line}"
 
     def quote(self, node: Located) -> str:
         """The node's code on one short line, in backticks."""
@@ -183,6 +190,10 @@ class Site:
     @property
     def quote(self) -> str:
         return self.source.quote(self.node)
+
+    @property
+    def place(self) -> str:
+        return self.source.place(self.node.lineno)
 
     @property
     def route(self) -> tuple[Located, ...]:

@@ -51,12 +51,22 @@ def drop_underscore(document: Document, call: ast.Call, written: ast.expr) -> li
     return [*keep_result(document, call, written), Change(end - 1, end, "")]
 
 
+def only_writes(document: Document, call: ast.Call) -> bool:
+    """Whether the call is made for its write alone."""
+    statement = document.statement(call)
+    return isinstance(statement, ast.Expr) and call in _chain_of_writes(statement.value)
+
+
+def written_tensor(written: ast.expr) -> ast.expr:
+    """`x` for `x.mul_(a).add_(b)`."""
+    return _chain_of_writes(written)[-1]
+
+
 def keep_result(document: Document, call: ast.Call, written: ast.expr) -> list[Change]:
     """If the call was made for its write alone, bind its result to what it wrote."""
-    statement = document.statement(call)
-    if not isinstance(statement, ast.Expr) or call not in _chain_of_writes(statement.value):
+    if not only_writes(document, call):
         return []
-    tensor = _chain_of_writes(written)[-1]
+    statement, tensor = document.statement(call), written_tensor(written)
     if not is_repeatable(tensor):
         raise CannotRewriteError("there is no name to bind the result to")
     require_editable(document, tensor)

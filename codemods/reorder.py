@@ -34,6 +34,29 @@ def delete(document: Document, statement: ast.stmt, comments: bool = False) -> l
     return _removals(document, {statement: comments})
 
 
+def delete_all(document: Document, statements: Sequence[ast.stmt]) -> list[Change]:
+    """Each with the comments that are about it alone. A `with` goes once it is empty."""
+    gone = list(statements)
+    for statement in gone:
+        outer = document.parents[statement]
+        if isinstance(outer, ast.With) and outer not in gone and set(outer.body) <= set(gone):
+            gone.append(outer)
+    outermost = (each for each in gone if document.parents[each] not in gone)
+    return _removals(document, {each: owns_comments(document, each) for each in outermost})
+
+
+def headers_of(document: Document, blocks: Sequence[ast.With], anchor: ast.stmt) -> tuple[str, str]:
+    """Lines that open these nested blocks again beside the anchor, and their body's indentation."""
+    lines, indent = "", indentation(document, anchor)
+    for block in blocks:
+        if any(item.optional_vars for item in block.items):
+            raise CannotRewriteError("the block binds a name")
+        items = ", ".join(document.code_on_one_line(item.context_expr) for item in block.items)
+        lines += f"{indent}with {items}:{document.newline_at(anchor.lineno)}"
+        indent += _indent_unit(document)
+    return lines, indent
+
+
 def move(
     document: Document, statements: Sequence[ast.stmt], anchor: ast.stmt, after: bool = False
 ) -> list[Change]:

@@ -173,16 +173,29 @@ def _collector(kind: str) -> Callable[[Machine, Args], Value]:
     return collect
 
 
-native("builtins.list", "collections.deque")(_collector("list"))
+native("builtins.list")(_collector("list"))
 native("builtins.tuple")(_collector("tuple"))
 native("builtins.set", "builtins.frozenset")(_collector("set"))
 
 
-@native("builtins.dict", "collections.OrderedDict")
+@native("builtins.dict")
 def _dict(m: Machine, args: Args) -> Value:
     result = Dict(m)
     result.update(m, args)
     return result
+
+
+def _special(make: Callable[[Machine, Args], Value]) -> Callable[[Machine, Args], Value]:
+    def build(m: Machine, args: Args) -> Value:
+        if isinstance(container := make(m, args), List | Dict):
+            container.is_builtin = False
+        return container
+
+    return build
+
+
+native("collections.deque")(_special(_collector("list")))
+native("collections.OrderedDict")(_special(_dict))
 
 
 @native("builtins.slice")

@@ -6,13 +6,13 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from autofix.analysis.trace import Exposure, Sighting, Trace
 from autofix.analysis.values import ABSENT, Args, Option, Unknown, Value, choose
 from autofix.project import Project
 from autofix.sources import Activation, FunctionNode, Site, Source, Turn
+from autofix.tape.graph import Storage
 from autofix.tape.recorder import Saving, Tape
 from autofix.worlds import Conditions, Worlds, mix, word
 from codemods.document import Located
@@ -87,27 +87,6 @@ class Frame(Activation):
         self.broken: Worlds = 0
         self.continued: Worlds = 0
         self.raised: Worlds = 0
-
-
-class Sighting(NamedTuple):
-    site: Site
-    time: int
-    value: Value
-    number: int
-
-
-@dataclass
-class Trace:
-    """The detail that a repair needs and a check does not."""
-
-    reads: list[Sighting] = field(default_factory=list)  # every expression's result
-    bindings: list[Sighting] = field(default_factory=list)  # every assignment's target
-    effects: set[int] = field(default_factory=set)  # numbers of the values that left the program
-
-    @cached_property
-    def attribute_reads(self) -> list[Sighting]:
-        """Of a run that has ended."""
-        return [each for each in self.reads if isinstance(each.site.node, ast.Attribute)]
 
 
 class Machine:
@@ -189,9 +168,13 @@ class Machine:
         if self.trace is not None:
             self.trace.effects.update(value.fingerprint() for value in values)
 
+    def expose(self, storage: Storage, how: str) -> None:
+        if self.trace is not None:
+            self.trace.exposures.append(Exposure(self.site(), self.tape.tick(), storage, how))
+
     def sight(self, log: list[Sighting], node: ast.expr, value: Value) -> None:
         site = Site(node, self.frame, self.turn)
-        log.append(Sighting(site, self.tape.tick(), value, value.fingerprint()))
+        log.append(Sighting(site, self.tape.tick(), value, value.fingerprint(), self.live))
 
     def fork(self, options: Iterable[Option], action: Callable[[Value], Value | None]) -> Value:
         """Act on each option in its own worlds, and join the results."""

@@ -124,6 +124,16 @@ def _globals(m: Machine, args: Args) -> Value:
     return m.frame.module
 
 
+@native("builtins.exec")
+def _exec(m: Machine, args: Args) -> Value:
+    """At a module's top level, the code may bind any variable to a new tensor."""
+    if len(args.values()) == 1 and m.frame.function is None:
+        for name, value in list(m.frame.names.items()):
+            if value.is_tensor:
+                m.frame.names[name] = m.merge(value, m.unknown(name), m.frame.worlds)
+    return NONE
+
+
 @native("builtins.eval")
 def _eval(m: Machine, args: Args) -> Value:
     """Only dotted names, as configuration files give for layers."""

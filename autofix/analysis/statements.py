@@ -19,6 +19,8 @@ EXITS = ("exit", "quit")
 def execute(m: Machine, node: ast.stmt) -> None:
     if handler := HANDLERS.get(type(node)):
         m.node = node
+        if m.trace is not None:
+            m.trace.statements.add(node)
         handler(m, node)
 
 

@@ -172,6 +172,7 @@ class Unknown(Value):
     parent: Unknown | None = None  # of which it is an attribute or item
     label = ""  # the attribute's name
     made_from: Args | None = None  # the arguments of the call that returned it
+    callee: Value | None = None  # of that call
     tensor: Value | None = None  # stands in for it in tensor operations
     surely_tensor = False
     weights: Value | None = None  # stands for its parameters, once it is known to have some

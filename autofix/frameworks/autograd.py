@@ -87,7 +87,8 @@ def _grad(m: Machine, args: Args) -> Value:
     )
     event.accumulates = False
     wanted = tensors_in(inputs, m.live)
-    event.lacks_input = any(not tensor.edges() for tensor, _ in wanted)
+    behind = set(upstream(event.roots))
+    event.lacks_input = any(behind.isdisjoint(e.node for e in each.edges()) for each, _ in wanted)
     barred = edges_of(tensors_in(args.get(7, "no_grad_vars") or NONE, m.live))
     m.tape.backward(event, {edge.node for edge in edges_of(wanted)}, {edge.node for edge in barred})
     for tensor, _ in wanted:

@@ -6,6 +6,7 @@ from autofix.analysis.containers import List
 from autofix.analysis.machine import Machine
 from autofix.analysis.natives import native
 from autofix.analysis.values import NONE, Args, Const, Unknown, Value, boolean, external
+from autofix.frameworks import dtypes
 from autofix.frameworks.aliasing import is_freed_by_copy, named_dtype
 from autofix.frameworks.tensors import Tensor, cut, new_parameter, set_trainable
 from autofix.worlds import ALL, word
@@ -18,10 +19,20 @@ def _copy(m: Machine, args: Args) -> Tensor:
     tensor = Tensor(m, source.fingerprint())
     tensor.cuts, tensor.dtype = cut(m, "copy", source), named_dtype(args.get(None, "dtype"))
     tensor.storage.blank = isinstance(source, Const | List) and not tensor.cuts
+    if m.trace is not None:
+        tensor.storage.dtypes = dtypes.of_copy(args)
     return tensor
 
 
-@native("torch.tensor", "torch.from_numpy")
+@native("torch.from_numpy")
+def _from_array(m: Machine, args: Args) -> Value:
+    tensor = _tensor(m, args)
+    if isinstance(tensor, Tensor) and not isinstance(args.first("data"), Const | List):
+        m.expose(tensor.storage, "may share the tensor's memory with a NumPy array")
+    return tensor
+
+
+@native("torch.tensor")
 def _tensor(m: Machine, args: Args) -> Value:
     m.tape.framework = "torch"
     tensor = _copy(m, args)
@@ -45,7 +56,7 @@ def _as_tensor(m: Machine, args: Args) -> Value:
     source = args.first("data")
     if isinstance(source, Tensor) and len(args.values()) > 1 and is_freed_by_copy(m, source):
         return source.invoke(m, "clone", Args())
-    return source if source.is_tensor else _tensor(m, args)
+    return source if source.is_tensor else _from_array(m, args)
 
 
 @native("torch.autograd.Variable", "torch.autograd.variable.Variable")
@@ -62,6 +73,7 @@ def _parameter(m: Machine, args: Args) -> Value:
     parameter = new_parameter(m, word("parameter"), flag.truth(m) if flag else ALL)
     assert parameter.leaf
     parameter.leaf.marked = m.site()
+    dtypes.note_member(parameter, args.first("data"))
     return parameter
 
 

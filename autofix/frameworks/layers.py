@@ -7,6 +7,7 @@ from functools import cache
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Class, Instance, NativeClass
 from autofix.analysis.values import FALSE, NONE, Args, Const, Value, known, surely_true
+from autofix.frameworks import dtypes
 from autofix.frameworks.constructors import trainable_by
 from autofix.frameworks.networks import MODULE
 from autofix.frameworks.operations import Call
@@ -14,6 +15,7 @@ from autofix.frameworks.table import LayerFacts, table
 from autofix.frameworks.tensors import Tensor, new_parameter
 from autofix.frameworks.writes import renormalise
 from autofix.sources import Site
+from autofix.tape.graph import WEIGHTS
 from autofix.worlds import Worlds, mix, word
 
 SWITCHES = {
@@ -53,7 +55,10 @@ def _initialise(m: Machine, this: Instance, facts: LayerFacts, args: Args) -> No
         this.attributes[name] = new_parameter(m, mix(this.number, word(name)), trainable)
     for name in facts.buffers:
         this.attributes[name] = buffer = Tensor(m, mix(this.number, word(name)))
-        buffer.is_buffer = True
+        buffer.is_buffer, buffer.storage.dtypes = True, WEIGHTS
+    if "dtype" in args.keywords:
+        own = (each for each in this.attributes.values() if isinstance(each, Tensor))
+        dtypes.note_network(m, "", args, own)
 
 
 def drops_nothing(m: Machine, rate: Value | None, in_place: Worlds) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from autofix.analysis import loops
 from autofix.analysis.containers import Dict, new_list
 from autofix.analysis.counts import Count
@@ -9,7 +11,7 @@ from autofix.analysis.functions import Function
 from autofix.analysis.iteration import Stream
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Instance, NativeClass
-from autofix.analysis.values import NONE, TRUE, Args, Const, Elements, Value, flatten
+from autofix.analysis.values import FALSE, NONE, TRUE, Args, Const, Elements, Value, flatten
 from autofix.frameworks import autograd, networks, optimizers
 from autofix.frameworks.tensors import set_trainable
 from autofix.tape.graph import Leaf
@@ -38,7 +40,49 @@ def _optimizers(m: Machine, this: Instance, args: Args) -> Value:
     return listed[0] if len(listed) == 1 else configured if listed else m.unknown("optimizers")
 
 
-LIGHTNING_MODULE.method("manual_backward")(lambda m, this, args: autograd.backward(m, args))
+LIGHTNING_MODULE.method("backward")(lambda m, this, args: autograd.backward(m, args))
+LIGHTNING_MODULE.method("optimizer_zero_grad")(
+    lambda m, this, args: (args.get(2, "optimizer") or NONE).invoke(m, "zero_grad", Args())
+)
+
+
+@LIGHTNING_MODULE.method("manual_backward")
+def _manual_backward(m: Machine, this: Instance, args: Args) -> Value:
+    _hook(m, this, "on_before_backward", args.first("loss"))
+    this.invoke(m, "backward", args)
+    return _hook(m, this, "on_after_backward")
+
+
+def _hook(m: Machine, module: Instance, name: str, *args: Value) -> Value:
+    node, method = m.node, module.method(m, name)
+    result = method.call(m, Args(list(args))) if method else NONE
+    m.node = node
+    return result
+
+
+@LIGHTNING_MODULE.method("freeze")
+def _freeze(m: Machine, this: Instance, args: Args) -> Value:
+    return this.invoke(m, "requires_grad_", Args([FALSE])).invoke(m, "eval", Args())
+
+
+@LIGHTNING_MODULE.method("unfreeze")
+def _unfreeze(m: Machine, this: Instance, args: Args) -> Value:
+    return this.invoke(m, "requires_grad_", Args([TRUE])).invoke(m, "train", Args())
+
+
+class Toggled(Value):
+    """`optimizer.toggle_model()`: inside it, only that optimizer's parameters take gradients."""
+
+    def __init__(self, module: Instance, optimizer: Value) -> None:
+        self.module, self.optimizer = module, optimizer
+
+    def call(self, m: Machine, args: Args) -> Value:
+        return self
+
+    def within(self, m: Machine, body: Callable[[Value], None]) -> None:
+        _toggle(m, self.module, Args([self.optimizer]))
+        body(NONE)
+        _untoggle(m, self.module, Args())
 
 
 @LIGHTNING_MODULE.method("toggle_optimizer")
@@ -79,12 +123,13 @@ def fit(m: Machine, module: Instance) -> None:
 
     def hook(name: str, *args: Value) -> Value:
         m.node = node
-        method = module.method(m, name)
-        return method.call(m, Args(list(args))) if method else NONE
+        return _hook(m, module, name, *args)
 
     hook("setup", Const("fit"))
     found = [part for part in flatten(hook("configure_optimizers")) if optimizers.books_of(part)]
     module.attributes[OPTIMIZERS] = new_list(m, dict.fromkeys(found))
+    for optimizer in found:
+        optimizer.set_attribute(m, "toggle_model", Toggled(module, optimizer))
     for name in ("on_fit_start", "on_train_start", "on_train_epoch_start"):
         hook(name)
 
@@ -109,7 +154,9 @@ def _update(m: Machine, module: Instance, optimizer: Value, result: Value) -> No
     if isinstance(step, Function):
         m.frame, m.node = step.home, step.node
     loss = result.item(m, Const("loss")) if isinstance(result, Dict) else result
-    optimizer.invoke(m, "zero_grad", Args())
-    autograd.backward(m, Args([loss]))
+    _hook(m, module, "on_before_zero_grad", optimizer)
+    _hook(m, module, "optimizer_zero_grad", m.unknown("epoch"), m.unknown("index"), optimizer)
+    _manual_backward(m, module, Args([loss]))
+    _hook(m, module, "on_before_optimizer_step", optimizer)
     optimizer.invoke(m, "step", Args())
     m.frame, m.node = frame, node

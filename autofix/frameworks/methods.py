@@ -22,11 +22,18 @@ from autofix.analysis.values import (
     known,
     options_of,
 )
-from autofix.frameworks import autograd, operations, unseen
+from autofix.frameworks import autograd, dtypes, operations, unseen
 from autofix.frameworks.table import table
-from autofix.frameworks.tensors import Tensor, cut, read_if_gradient, set_trainable, stand_in
+from autofix.frameworks.tensors import (
+    Tensor,
+    cut,
+    read_if_gradient,
+    set_trainable,
+    stand_in,
+    tensors_in,
+)
 from autofix.tape.events import Rebinding
-from autofix.tape.graph import CutKind, Node, Write
+from autofix.tape.graph import CutKind, Node, Write, upstream
 from autofix.worlds import ALL, mix, word
 
 Special = Callable[[Machine, Tensor, Args], Value]
@@ -74,20 +81,30 @@ def from_table(m: Machine, receiver: Value, name: str, args: Args) -> Value:
     return unseen.call(m, external(m, f"Tensor?.{name}"), args.after(receiver))
 
 
-def _note_rebinding(m: Machine, old: Value, new: Tensor) -> None:
+def _note_rebinding(m: Machine, receiver: Value, new: Tensor) -> None:
     """Note `w = w - lr * w.grad`, which is also what `-=` means in Paddle."""
-    if not (isinstance(old, Tensor) and old.leaf and old.leaf.gradient_read):
+    if not m.tape.backwards:
         return
     match m.frame.source.statement(m.node):
         case ast.Assign(targets=[target], value=ast.BinOp(left=left) as value) if value is m.node:
-            if ast.unparse(target) != ast.unparse(left):
+            if ast.unparse(target) == ast.unparse(left):
+                old = receiver
+            elif isinstance(target, ast.Name):  # as in `w = 0.9 * w - lr * w.grad`
+                old = m.frame.names.get(target.id, NONE)
+            else:
                 return
         case ast.AugAssign():
-            pass
+            old = receiver
         case _:
             return
-    new.replaces = Rebinding(m.site(), m.tape.tick(), m.live, old.leaf)
-    m.tape.rebindings.append(new.replaces)
+    if not (isinstance(old, Tensor) and old.leaf and old.leaf.gradient_read):
+        return
+    # An update by a gradient that has a graph is there to be differentiated.
+    behind = list(upstream(new.edges()))
+    is_of_old = old is receiver or old.leaf.node in behind
+    if is_of_old and not any(node.operation == "grad" for node in behind):
+        new.replaces = Rebinding(m.site(), m.tape.tick(), m.live, old.leaf)
+        m.tape.rebindings.append(new.replaces)
 
 
 def _detached(m: Machine, tensor: Tensor, kind: CutKind) -> Tensor:
@@ -137,10 +154,16 @@ def _item(m: Machine, tensor: Tensor, args: Args) -> Value:
     return Unknown(tensor.fingerprint(), "number", cut(m, "item", tensor))
 
 
-@special("numpy", "tolist")
-def _numpy(m: Machine, tensor: Tensor, args: Args) -> Value:
+@special("tolist")
+def _to_list(m: Machine, tensor: Tensor, args: Args) -> Value:
     read_if_gradient(m, tensor, m.live)
     return Unknown(tensor.fingerprint(), "array", cut(m, "numpy", tensor))
+
+
+@special("numpy")
+def _numpy(m: Machine, tensor: Tensor, args: Args) -> Value:
+    m.expose(tensor.storage, "makes a NumPy view of the tensor")
+    return _to_list(m, tensor, args)
 
 
 @special("requires_grad_")
@@ -153,6 +176,7 @@ def _requires_grad(m: Machine, tensor: Tensor, args: Args) -> Value:
 @special("register_hook", "retain_grad", "retain_grads", "register_post_accumulate_grad_hook")
 def _watch(m: Machine, tensor: Tensor, args: Args) -> Value:
     m.tape.gradients_watched = True
+    m.expose(tensor.storage, "watches the tensor's gradient")
     return m.unknown("handle")
 
 
@@ -178,7 +202,9 @@ def _new(m: Machine, tensor: Tensor, args: Args) -> Value:
 
 def _gradient(m: Machine, tensor: Tensor) -> Value:
     gradient = Tensor(m, m.fresh(word("grad"), tensor.number))
-    gradient.gradient_of = tensor.leaf
+    gradient.gradient_of, gradient.storage.dtypes = tensor.leaf, dtypes.of(tensor.storage)
+    if tensor.leaf:
+        m.tape.adjust(m.site(), [tensor.leaf])
     if tensor.replaces and not tensor.replaces.gradient_missed:
         tensor.replaces.gradient_missed = m.site()
     return gradient
@@ -201,7 +227,9 @@ def _property(m: Machine, tensor: Tensor, args: Args) -> Value:
     if name in NUMBER_PROPERTIES:
         return Unknown(mix(tensor.fingerprint(), word(name)), "number")
     if name in PLAIN_PROPERTIES:
-        return Unknown(word(name), "text")
+        plain = Unknown(word(name), "text")
+        plain.state = tensor if name == "dtype" else None
+        return plain
     if name in VIEW_PROPERTIES:
         return from_table(m, tensor, name, Args())
     if not tensor.opaque and (name in SPECIALS or tensor.has_attribute(m, name)):
@@ -217,6 +245,8 @@ def _member(m: Machine, record: Tensor, key: int) -> Tensor:
     member = Tensor(m, mix(record.fingerprint(), key), shared)
     member.links, member.cuts = record.edges(), record.cuts
     member.opaque, member.doubtful = True, not shared
+    member.storage.dtypes = record.storage.dtypes
+    m.expose(member.storage, "takes the tensor from code that autofix cannot read")
     return member
 
 
@@ -238,6 +268,10 @@ def _set_property(m: Machine, tensor: Tensor, args: Args) -> Value:
             tensor.leaf.has_gradient |= m.live
     elif name == "data" and tensor.leaf and not tensor.leaf.gradient_read:
         tensor.cuts = cut(m, "data", value)
+        m.tape.adjust(m.site(), [tensor.leaf])
+    elif name == "data" and not tensor.leaf:
+        for each, _ in (*tensors_in(value, m.live), (tensor, m.live)):
+            m.expose(each.storage, "gives the tensor's memory to another")
     elif name == "data" and tensor.leaf:
         write = Write(m.site(), m.tape.tick(), m.live, tensor.storage, hidden=True)
         m.tape.update_by_hand(write, tensor.leaf)
@@ -271,7 +305,7 @@ def _index(m: Machine, tensor: Tensor, name: str, args: Args) -> Value:
     assert operation
     operand = _index_operand(m, key)
     if operand is NONE and key is not NONE and name == "__getitem__":  # a view or a copy
-        return operations.derive(m, "getitem", [tensor, key])
+        return operations.view_or_copy(m, "getitem", [tensor, key])
     basic = operand is key and not key.is_tensor and not getattr(key, "surely_tensor", False)
     shown = ZERO if basic or operand is NONE else operand
     call = operations.Call(

@@ -10,6 +10,7 @@ from autofix.analysis.concrete import as_constant
 from autofix.analysis.containers import Dict, List, Method, new_list, new_tuple
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Instance, NativeClass
+from autofix.analysis.trace import Exposure
 from autofix.analysis.values import (
     ABSENT,
     FALSE,
@@ -23,7 +24,7 @@ from autofix.analysis.values import (
     known,
     options_of,
 )
-from autofix.frameworks import constructors
+from autofix.frameworks import constructors, dtypes
 from autofix.frameworks.tensors import Tensor, edges_of, new_parameter, set_trainable, tensors_in
 from autofix.tape.graph import Cut, Leaf, Write
 from autofix.worlds import Worlds, mix, word
@@ -131,16 +132,23 @@ def _nothing(m: Machine, this: Instance, args: Args) -> Value:
     return NONE
 
 
-@MODULE.method("to", "cuda", "cpu", "float", "double", "half", "bfloat16", "type", "to_empty")
-def _itself(m: Machine, this: Instance, args: Args) -> Value:
-    return this
+def _conversion(method: str) -> None:
+    @MODULE.method(method)
+    def convert(m: Machine, this: Instance, args: Args) -> Value:
+        own = (each for _, each, _ in _tensors(m, this) if each.leaf or each.is_buffer)
+        dtypes.note_network(m, method, args, own)
+        return this
+
+
+for _method in ("to", "cuda", "cpu", "float", "double", "half", "bfloat16", "type", "to_empty"):
+    _conversion(_method)
 
 
 @MODULE.method("__call__")
 def _call(m: Machine, this: Instance, args: Args) -> Value:
     node = m.node
     for hook in this.attributes.get("pre hooks", ABSENT).parts():
-        changed = hook.call(m, Args([this, new_tuple(m, *args.positional)]))
+        changed = _run_hook(m, hook, this, new_tuple(m, *args.positional))
         if isinstance(changed, List) or changed.is_tensor:
             args = Args([changed] if changed.is_tensor else list(changed.parts()), args.keywords)
     m.node = node
@@ -150,11 +158,21 @@ def _call(m: Machine, this: Instance, args: Args) -> Value:
         args = replace(args, positional=[_watched(m, each) for each in args.positional])
     result = this.invoke(m, "forward", args)
     for hook in this.attributes.get("hooks", ABSENT).parts():
-        changed = hook.call(m, Args([this, new_tuple(m, *args.positional), result]))
+        changed = _run_hook(m, hook, this, new_tuple(m, *args.positional), result)
         result = result if isinstance(changed, Const | Unknown) else changed
     if is_watched:
         m.node = node
         return _watched(m, result)
+    return result
+
+
+def _run_hook(m: Machine, hook: Value, *given: Value) -> Value:
+    site, began = m.site(), m.tape.tick()
+    result = hook.call(m, Args(list(given)))
+    if m.trace is not None and not (result.is_tensor or isinstance(result, List)):
+        how, ended = "passes the tensor to a hook, and goes on to use it", m.tape.tick()
+        for tensor, _ in tensors_in(given[-1], m.live):
+            m.trace.exposures.append(Exposure(site, began, tensor.storage, how, ended))
     return result
 
 
@@ -275,6 +293,7 @@ def add_member(m: Machine, this: Instance, args: Args) -> Value:
 def _register_buffer(m: Machine, this: Instance, args: Args) -> Value:
     for tensor, _ in tensors_in(add_member(m, this, args), m.live):
         tensor.is_buffer = True
+        dtypes.note_member(tensor, tensor)
     return NONE
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from autofix.analysis.containers import List, new_list
 from autofix.analysis.iteration import Stream, listed
 from autofix.analysis.machine import Machine
+from autofix.analysis.trace import Application
 from autofix.analysis.values import (
     NONE,
     ZERO,
@@ -22,7 +23,7 @@ from autofix.analysis.values import (
     options_of,
     union,
 )
-from autofix.frameworks import aliasing, precision, writes
+from autofix.frameworks import aliasing, dtypes, precision, writes
 from autofix.frameworks.table import ANY_LIST, ANYTHING, UNSETTLED, Form, Operation, table
 from autofix.frameworks.tensors import (
     Held,
@@ -123,9 +124,13 @@ class Call:
         numbers = [each.value.fingerprint() for each in self.operands.values()]
         self.number = mix(operation.number, salt, *numbers, *(v.fingerprint() for v in others))
         self.operand_number = mix(*numbers[1:])
-        if self.form.random and layer is None and "dropout" not in operation.short:
-            self.number = m.fresh(self.number)  # a draw that the author asked for
-        self.site = m.site()
+        draws = self.form.random and layer is None and "dropout" not in operation.short
+        if draws:
+            self.number = m.fresh(self.number)
+        self.site, self.began = m.site(), m.tape.tick()
+        if m.trace is not None:
+            read = [each.storage for one in self.operands.values() for each, _ in one.tensors]
+            m.trace.operations.append(Application(self.site, self.began, read, draws))
         self.recording = 0 if self.form.untracked else m.live & m.tape.recording
         self.certain: dict[str, Worlds] = {}  # by slot, where it surely takes a gradient
         self.cuts: frozenset[Cut] = frozenset()
@@ -144,6 +149,8 @@ class Call:
         if "0" in self.form.writes or "0" in self.form.hidden_writes:
             return self._in_place("0", self.operands["0"].value)
         result = self._result()
+        if self.m.trace is not None:
+            dtypes.note_result(self, result, self.m.trace)
         for slot in self.form.writes:
             if slot.isdigit() and slot in self.operands and self.layer is None:
                 self._in_place(slot, result)
@@ -223,6 +230,9 @@ class Call:
     def new_tensor(self, index: int = 0, differentiable: bool = True) -> Tensor:
         tensor = Tensor(self.m, mix(self.number, index) if index else self.number)
         tensor.dtype = aliasing.result_dtype(self)
+        if self.m.trace is not None and self.form.result != "new":
+            for source, _ in self.tensors("0"):
+                self.m.trace.note_may_share(tensor.storage, source.storage, source.part)
         saving = self.m.tape.saving
         if saving.autocast:
             tensor.dtype = precision.result_dtype(self, tensor.dtype)
@@ -342,4 +352,16 @@ def derive(m: Machine, name: str, values: Sequence[Value], number: int = 0) -> T
     node, paused = record(m, name, m.site(), number, inputs, m.live & m.tape.recording)
     tensor = link(Tensor(m, number), node)
     tensor.cuts = joined([cuts_in(values), paused])
+    if m.trace is not None:
+        tensor.storage.dtypes = dtypes.of_values(values) or None
+    return tensor
+
+
+def view_or_copy(m: Machine, name: str, values: Sequence[Value]) -> Tensor:
+    """As `derive`, for a result that may share the memory of the first value."""
+    tensor = derive(m, name, values)
+    if m.trace is not None and values:
+        tensor.storage.dtypes = dtypes.of_values(values[:1])
+        for source, _ in tensors_in(values[0], m.live, depth=1):
+            m.trace.note_may_share(tensor.storage, source.storage, source.part)
     return tensor

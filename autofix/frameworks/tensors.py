@@ -19,7 +19,7 @@ from autofix.analysis.values import (
 from autofix.frameworks.table import table
 from autofix.sources import Site
 from autofix.tape.events import Rebinding
-from autofix.tape.graph import Cut, CutKind, Edge, Leaf, Node, Part, Storage
+from autofix.tape.graph import WEIGHTS, Cut, CutKind, Edge, Leaf, Node, Part, Storage
 from autofix.worlds import ALL, Worlds, coin, mix, word
 
 MAX_CUTS = 32
@@ -221,7 +221,7 @@ def set_trainable(m: Machine, tensor: Tensor, worlds: Worlds) -> None:
 def new_parameter(m: Machine, number: int, trainable: Worlds = ALL) -> Tensor:
     tensor = Tensor(m, m.fresh(number))
     tensor.leaf = m.tape.new_leaf(tensor.storage.made, tensor.storage, tensor.number, trainable)
-    tensor.leaf.parameter = True
+    tensor.leaf.parameter, tensor.storage.dtypes = True, WEIGHTS
     return tensor
 
 

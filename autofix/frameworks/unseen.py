@@ -5,8 +5,9 @@ from __future__ import annotations
 from autofix.analysis.containers import List, new_list, new_tuple
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Instance
+from autofix.analysis.trace import UnreadCall
 from autofix.analysis.values import NONE, Args, Const, Unknown, Value, flatten, known
-from autofix.frameworks import autograd, networks, operations, optimizers
+from autofix.frameworks import autograd, dtypes, networks, operations, optimizers
 from autofix.frameworks.table import table
 from autofix.frameworks.tensors import (
     Held,
@@ -55,6 +56,10 @@ CLEARINGS = ("zero_grad", "clear_grad", "clear_gradients")
 
 def call(m: Machine, callee: Value, args: Args) -> Value:
     m.observe(args.values())
+    if m.trace is not None:
+        m.trace.unread_calls.append(UnreadCall(m.site(), m.tape.tick(), callee, args))
+        for tensor, _ in (each for value in args.values() for each in tensors_in(value, m.live)):
+            m.expose(tensor.storage, "hands the tensor to code that autofix cannot read")
     name: str = getattr(callee, "name", "")
     package = name.partition(".")[0]
     if package in ARRAY_PACKAGES or package in NUMBER_PACKAGES:
@@ -78,7 +83,7 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
         return result
     draws = not held or "rand" in name or "sample" in getattr(callee, "label", "")
     unknown = Unknown(m.fresh(number) if draws else number, cuts=cuts_in(args.values()))
-    unknown.made_from = args
+    unknown.made_from, unknown.callee = args, callee
     return unknown
 
 
@@ -108,6 +113,9 @@ def _through(
     # An object that is called is a layer or a loss; a function or a method could be anything.
     is_function = bool(getattr(callee, "name", "") or getattr(callee, "label", "")) and not weights
     result.opaque, result.doubtful, result.cuts = True, is_function, paused
+    m.expose(result.storage, "takes the tensor from code that autofix cannot read")
+    if m.trace is not None and not is_function:
+        result.storage.dtypes = dtypes.of_values(each for each, _ in weights or held)
     if node:
         node.guessed, node.frees = not weights, recording if weights else 0
         node.certain = 0 if is_function else node.certain

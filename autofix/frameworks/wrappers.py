@@ -20,7 +20,7 @@ from autofix.analysis.values import (
 )
 from autofix.frameworks import autograd, optimizers
 from autofix.frameworks.networks import MODULE
-from autofix.frameworks.operations import derive
+from autofix.frameworks.operations import derive, view_or_copy
 from autofix.frameworks.tensors import leaves_in
 from autofix.worlds import mix, word
 
@@ -32,8 +32,22 @@ PARALLEL = NativeClass(
 )  # fmt: skip
 ACCELERATOR = NativeClass("accelerate.Accelerator", "lightning.Fabric", "lightning.fabric.Fabric")
 
+
+@native("torch.compile")
+def _compile(m: Machine, args: Args) -> Value:
+    m.tape.one_pass = m.site()
+    return decorator(m, args)
+
+
+@native("torch.set_default_dtype", "torch.set_default_tensor_type", "paddle.set_default_dtype")
+def _set_default_dtype(m: Machine, args: Args) -> Value:
+    if m.trace is not None:
+        m.trace.default_weights = False
+    return NONE
+
+
 native(
-    "torch.compile", "torch.jit.script", "torch.jit.trace", "torch.jit.ignore", "torch.jit.export",
+    "torch.jit.script", "torch.jit.trace", "torch.jit.ignore", "torch.jit.export",
     "torch.jit.unused", "torch.jit.script_method", "paddle.jit.to_static", "torch.compiler.disable",
     "torch.amp.custom_fwd", "torch.cuda.amp.custom_fwd", "torch.amp.custom_bwd",
 )(decorator)  # fmt: skip
@@ -90,12 +104,18 @@ ACCELERATOR.method("backward")(lambda m, this, args: autograd.backward(m, args))
 ACCELERATOR.method("clip_grad_norm_", "clip_grad_value_")(
     lambda m, _, args: optimizers.clip(m, args)
 )
-ACCELERATOR.method("accumulate", "autocast", "no_sync")(lambda m, this, args: NONE)
+ACCELERATOR.method("autocast", "no_sync")(lambda m, this, args: NONE)
+
+
+@ACCELERATOR.method("accumulate")
+def _accumulate(m: Machine, this: Instance, args: Args) -> Value:
+    m.tape.accumulating = True
+    return NONE
 
 
 @native("einops.rearrange", "einops.repeat", "einops.reduce")
 def _rearrange(m: Machine, args: Args) -> Value:
-    return derive(m, "rearrange", args.positional)
+    return view_or_copy(m, "rearrange", args.positional)
 
 
 class Dataset(Value):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from autofix.analysis.machine import Machine
 from autofix.analysis.values import Value, known, union
-from autofix.frameworks import aliasing
+from autofix.frameworks import aliasing, dtypes
 from autofix.frameworks.tensors import Tensor, joined, tensors_in
 from autofix.sources import Site
 from autofix.tape.events import Refusal
@@ -47,7 +47,9 @@ def overwrite(call: Call, target: Tensor, worlds: Worlds, hidden: bool) -> None:
     write.through_view, write.part = target.root is not target, target.part
     write.widens = aliasing.width(aliasing.result_dtype(call)) > aliasing.width(target.dtype)
     target.storage.writes.append(write)
-    tape.written_at.add(call.site.node)
+    tape.writes_at.setdefault(call.site.node, []).append(write)
+    if call.m.trace is not None:
+        write.dtypes = dtypes.of(target.storage), dtypes.of_operands(call, without=target)
     write.refused = not hidden and _refuse(call, target, write)
     if leaf and leaf.gradient_read and (write.refused or not call.node):
         tape.update_by_hand(write, leaf)

@@ -45,6 +45,9 @@ class Snapshot:
     def exists(self, path: str) -> bool:
         return self._disk.exists(path) or (path.endswith(".py") and bool(self.open_view(path)))
 
+    def names_in(self, folder: str) -> list[str]:
+        return self._disk.names_in(folder)
+
     def text_or_none(self, path: str) -> str | None:
         try:
             return self.read(path)
@@ -59,6 +62,7 @@ class Recording:
         self._snapshot = snapshot
         self.texts: dict[str, str | None] = {}
         self._existing: dict[str, bool] = {}
+        self._listed: dict[str, list[str]] = {}
 
     def note(self, path: str) -> None:
         self.texts[path] = self._snapshot.text_or_none(path)
@@ -70,9 +74,13 @@ class Recording:
     def exists(self, path: str) -> bool:
         return self._existing.setdefault(path, self._snapshot.exists(path))
 
+    def names_in(self, folder: str) -> list[str]:
+        return self._listed.setdefault(folder, self._snapshot.names_in(folder))
+
     def holds_in(self, snapshot: Snapshot) -> bool:
         """If it does, it moves on to that snapshot, and lets go of the old one."""
         same = all(snapshot.text_or_none(path) == text for path, text in self.texts.items())
+        same = same and all(snapshot.names_in(each) == was for each, was in self._listed.items())
         if same and all(snapshot.exists(path) == was for path, was in self._existing.items()):
             self._snapshot = snapshot
             return True

@@ -21,7 +21,12 @@ _CELL_MAGIC = re.compile(rf"{_NO_CODE}[ \t]*%%(?!\w+\?)(\S*)[^\r\n]*\r?\n?")
 _INDENTED = re.compile(rf"{_NO_CODE}[ \t]+[^\s#]")
 # `%time step()` runs its statement, so only the word is hidden, by a statement of the same width.
 _TIME_MASKS = {"%time ": "0xA_7;", "time ": "0x_A;"}
-_MASK = re.compile(r"\(_autofix_magic_\d+_\d+_[\r\n]+\)|_autofix_magic_\d+_\d+_|0xA_7;|0x_A;")
+# These run code in the notebook's namespace, so they are hidden by an `exec`.
+_RUNS_CODE = re.compile(r"%?(?:time|prun|memit|lprun|mprun|debug|run|rerun|store -r)\s")
+_MASK = re.compile(
+    r"exec\(_autofix_magic_\d+_\d+_[\r\n]*\)|\(_autofix_magic_\d+_\d+_[\r\n]+\)"
+    r"|_autofix_magic_\d+_\d+_|0xA_7;|0x_A;"
+)
 _RESERVED = re.compile(r"_autofix_magic_|<autofix cell|0xA_7\b|0x_A\b")
 _ERROR_LINE = re.compile(r"line (\d+)")
 
@@ -102,7 +107,10 @@ def _hide(
             magic = word
         else:
             cover = f"_autofix_magic_{cell}_{len(magics)}_"
-            if breaks := "".join(re.findall(r"[\r\n]", magic)):
+            breaks = "".join(re.findall(r"[\r\n]", magic))
+            if _RUNS_CODE.match(magic):
+                cover = f"exec({cover}{breaks})"
+            elif breaks:
                 cover = f"({cover}{breaks})"
         magics.append((cover, magic))
         pieces += [before, cover]

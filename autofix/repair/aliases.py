@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Iterator
 
-from autofix.analysis.machine import Sighting
 from autofix.analysis.objects import Class
+from autofix.analysis.trace import Sighting
 from autofix.repair import places
 from autofix.runs import Run
+from autofix.safety import order
 from autofix.sources import Activation, Site
 from autofix.tape.graph import Write
-
-PASSING = (ast.Assign, ast.Return, ast.Tuple, ast.List, ast.keyword, ast.Starred)
 
 
 def _read_of(run: Run, write: Write, node: ast.expr) -> Sighting | None:
@@ -32,7 +31,7 @@ def is_temporary_view(run: Run, write: Write, target: ast.expr) -> bool:
     return getattr(holder.value, "kind", "") == "tuple"
 
 
-def holder_of(run: Run, write: Write, target: ast.expr) -> ast.expr | None:
+def holder_of(run: Run, write: Write, target: ast.expr) -> ast.expr:
     """The variable, attribute or item that holds the tensor which `target` is part of."""
     holder = target
     while True:
@@ -47,14 +46,21 @@ def holder_of(run: Run, write: Write, target: ast.expr) -> ast.expr | None:
         holder = inner
 
 
-def outermost_loop_after(write: Write) -> ast.stmt | None:
+def outermost_loop_after(write: Write, name: str) -> ast.stmt | None:
     """A loop around the write that began after the tensor was made, so that one copy serves it."""
     loops = [
         turn.loop.node
         for turn in write.site.turns()
-        if turn.loop.activation is write.site.activation and turn.first_began > write.storage.time
+        if turn.loop.activation is write.site.activation
+        and turn.first_began > write.storage.time
+        and name not in order.places(_assigned(turn.loop.node), ast.Store)
     ]
     return loops[-1] if loops and isinstance(loops[-1], ast.stmt) else None
+
+
+def _assigned(block: ast.AST) -> Iterator[ast.AST]:
+    targets = (each for node in ast.walk(block) for each in getattr(node, "targets", ()))
+    return (node for each in targets for node in ast.walk(each))
 
 
 def builds_layer_directly(run: Run, built: Site) -> bool:
@@ -126,86 +132,49 @@ def _is_read_later(run: Run, write: Write) -> bool:
     )
 
 
-def is_read_by_others(run: Run, write: Write) -> bool:
-    """Whether, before the next backward, the tensor is read under a name that it had already."""
-    until = next((b.time for b in run.tape.backwards if b.time > write.time), run.tape.clock)
-    own = {ast.unparse(each) for each in ast.walk(write.site.node) if isinstance(each, ast.Name)}
+def is_passed_again(write: Write) -> bool:
+    """Whether a function writes into its argument, and is later called with that tensor again."""
+    site = write.site.in_project()
+    repeats = (each.site.in_project() for each in write.storage.writes)
+    return _is_from_outside(write, site.activation) and any(
+        each.node is site.node and each.activation is not site.activation for each in repeats
+    )
+
+
+def spoils_an_argument(run: Run, write: Write) -> bool:
+    """Whether a function writes into a tensor whose caller seems to want it as it was.
+
+    The caller either takes the result for another tensor, and uses both, or it hands the tensor to
+    several functions in turn, at one call.
+    """
+    activation, storage = write.site.in_project().activation, write.storage
+    backward = next((each for each in run.tape.backwards if each.time > write.time), None)
+    if not backward or not _is_from_outside(write, activation) or is_relied_on(run, write):
+        return False
+    if any(turn.began > storage.time for turn in backward.site.turns()):
+        return False
+    calls = {
+        site.activation: site for site in write.site.stack() if site.activation is not activation
+    }
     rebound = {
         (each.site.activation, ast.unparse(each.site.node))
         for each in run.trace.bindings
-        if write.time < each.time < until
+        if write.time < each.time < backward.time
     }
-    for read in run.trace.reads:
-        site, later = read.site, write.time < read.time < until
-        if (
-            later
-            and isinstance(site.node, ast.Name | ast.Attribute)
-            and write.site.within(site.activation)
-        ):
-            name = ast.unparse(site.node)
-            is_own = site.activation is write.site.activation and name in own
-            if (
-                places.storage_of(read) is write.storage
-                and not is_own
-                and (site.activation, name) not in rebound
-            ):
-                return True
-    return False
-
-
-def passed_again_test(run: Run, write: Write) -> Callable[[Run], bool] | None:
-    """For a function that writes into its argument: a test, of the repaired run, that the caller
-    does nothing more with that tensor than pass it in again.
-    """
-    activation = write.site.in_project().activation
-    if not _is_from_outside(write, activation):
-        return None
-    path, name = activation.source.path, activation.name
-    first = next(
-        (
-            each
-            for each in run.trace.reads
-            if each.site.activation is activation and places.storage_of(each) is write.storage
-        ),
-        None,
+    later = [
+        each.site
+        for each in run.trace.reads
+        if write.time < each.time < backward.time
+        and each.site.activation in calls
+        and places.storage_of(each) is storage
+    ]
+    old_names = [
+        each
+        for each in later
+        if isinstance(each.node, ast.Name) and (each.activation, each.node.id) not in rebound
+    ]
+    is_returned = any(each.node is calls[each.activation].node for each in later)
+    in_turn = all(
+        each.source.contains(calls[each.activation].node, each.node) for each in old_names
     )
-    if first is None:
-        return None
-    parameter = activation.source.code(first.site.node)
-
-    def is_inside(site: Site) -> bool:
-        return any(
-            each.source.path == path and each.activation.name == name for each in site.stack()
-        )
-
-    def test(after: Run) -> bool:
-        reads = after.trace.reads
-        followed = {
-            each.site.activation.caller.node for each in reads if each.site.activation.caller
-        }
-        taken = {}
-        for read in reads:
-            storage, site = places.storage_of(read), read.site
-            if storage is None:
-                continue
-            if is_inside(site):
-                if (
-                    not storage.made.within(site.activation)
-                    and site.source.code(site.node) == parameter
-                ):
-                    taken[storage] = True
-            elif storage in taken:
-                parent = site.source.parents[site.node]
-                passed = isinstance(parent, PASSING) or (
-                    parent in followed and site.node in getattr(parent, "args", ())
-                )
-                if not passed and getattr(parent, "attr", "") not in (
-                    "shape",
-                    "size",
-                    "device",
-                    "dtype",
-                ):
-                    return False
-        return True
-
-    return test
+    return bool(old_names) and (is_returned or in_turn)

@@ -4,35 +4,66 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import partial
 
 from autofix.faults import Candidate, Keeps, edits
+from autofix.findings import Edit
 from autofix.repair import places
 from autofix.runs import Run
+from autofix.safety import order
+from autofix.safety.doubts import Precondition
 from autofix.sources import Activation, Site, Turn
-from autofix.tape.events import Backward, Step
+from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round
 from codemods import arguments, reorder
 from codemods.document import CannotRewriteError
 
 
 def companions(run: Run, step: Step, since: int) -> list[Site]:
-    """A step, with the unscaling and clipping before it and the scheduling and clearing after."""
+    """A step, with all that reads or writes its gradients or its weights until the next backward."""
     tape = run.tape
     until = next((each.time for each in tape.backwards if each.time > step.time), tape.clock + 1)
-    sites = [step.site]
-    for each in tape.adjustments:
-        if since < each.time < until and not each.leaves.isdisjoint(step.arrived):
-            sites.append(each.site)
-    clears = (
-        each for each in tape.events if step.time < each.time < until and hasattr(each, "leaves")
-    )
+    sites = [
+        each.site
+        for each in tape.adjustments
+        if since < each.time < until and not each.leaves.isdisjoint(step.arrived)
+    ]
     sites += [
-        each.site for each in clears if getattr(each, "leaves", frozenset()) <= step.arrived.keys()
+        each.site
+        for each in tape.events
+        if isinstance(each, Clear)
+        and step.time < each.time < until
+        and each.leaves <= step.arrived.keys()
     ]
-    pair = [(site, step.site.beside(site)) for site in sites]
-    return [
-        site for site, both in pair if (both and both[0].turn is both[1].turn) or site is step.site
+    sites += [
+        write.site
+        for leaf in step.arrived
+        for write in leaf.storage.writes
+        if step.time < write.time < until and not write.step
     ]
+    return [step.site, *(site for site in sites if _in_same_turn(site, step.site))]
+
+
+def _in_same_turn(site: Site, event: Site) -> bool:
+    """Perhaps in a loop of its own inside that turn, as when it goes over the parameters."""
+    both = site.beside(event)
+    return bool(both and (both[1].turn is None or both[1].turn in both[0].turns()))
+
+
+def moving(
+    activation: Activation,
+    moved: list[ast.stmt],
+    anchor: ast.stmt,
+    after: bool = False,
+    awaited: Sequence[ast.stmt] = (),
+) -> tuple[list[Edit], tuple[Precondition, ...]]:
+    """The edits of a move, and what makes it safe."""
+    source, site = activation.source, Site(anchor, activation)
+    needs = (
+        partial(order.crosses_nothing, site, moved, after=after, awaited=awaited),
+        partial(order.same_conditions, site, moved),
+    )
+    return edits(source, reorder.move(source, moved, anchor, after)), needs
 
 
 def opening(run: Run, backward: Backward, steps: Sequence[Step]) -> list[Site]:
@@ -100,10 +131,10 @@ def swap(run: Run, first: Round, second: Round) -> Candidate | None:
     moved = [each for each in later if each.lineno > anchor.lineno]
     if not moved:
         return None
-    lines = reorder.move(source, moved, anchor)
+    changes, needs = moving(activation, moved, anchor)
     title = f"update with {second.backwards[-1].site.quote} first"
     effect = "Both losses see the weights from before either step."
-    return Candidate(title, edits(source, lines), effect, gradients=Keeps.MEANT)
+    return Candidate(title, changes, effect, needs, gradients=Keeps.MEANT)
 
 
 def step_after_backward(run: Run, backward: Backward) -> Candidate | None:
@@ -120,13 +151,23 @@ def steps_after(run: Run, steps: list[Step], backward: Backward, since: int) -> 
     if activation is None:
         return None
     stepping = [site for each in steps for site in companions(run, each, since)]
-    moved, [anchor] = statements_of(activation, [stepping, [backward.site]])
-    source = activation.source
-    return Candidate(
-        f"move {steps[0].site.quote} after {source.quote(anchor)}",
-        edits(source, reorder.move(source, moved, anchor, after=True)),
-        "Each step now applies the gradients of its own batch.",
-    )
+    moved, finishing = statements_of(activation, [stepping, _finishing(run, backward, steps)])
+    changes, needs = moving(activation, moved, finishing[-1], after=True, awaited=finishing)
+    title = f"move {steps[0].site.quote} after {activation.source.quote(finishing[-1])}"
+    return Candidate(title, changes, "Each step now applies the gradients of its own batch.", needs)
+
+
+def _finishing(run: Run, backward: Backward, steps: Sequence[Step]) -> list[Site]:
+    """A backward pass, with the clipping and the like that follow it, for these steps."""
+    tape, leaves = run.tape, {leaf for step in steps for leaf in step.arrived}
+    until = next((each.time for each in tape.events if each.time > backward.time), tape.clock + 1)
+    return [backward.site] + [
+        each.site
+        for each in tape.adjustments
+        if backward.time < each.time < until
+        and each.leaves & leaves
+        and _in_same_turn(each.site, backward.site)
+    ]
 
 
 def one_step_after_loop(run: Run, backward: Backward, turn: Turn) -> Candidate | None:
@@ -150,7 +191,7 @@ def one_step_after_loop(run: Run, backward: Backward, turn: Turn) -> Candidate |
         f"step once, after {source.quote(loop)}",
         edits(source, changes),
         "One step applies the sum of the losses.",
-        "each loss may instead be meant to have a step, and a forward pass, of its own",
+        guess="each loss may instead be meant to have a step, and a forward pass, of its own",
     )
 
 
@@ -194,6 +235,6 @@ def restrict(run: Run, first: Round, second: Round) -> Candidate | None:
         f"restrict {later.site.quote} to its own parameters, and step afterwards",
         edits(source, changes),
         "Both losses see the weights from before either step.",
-        "`inputs=` needs PyTorch 1.8, and fails with reentrant checkpoints or part of a DDP module",
+        guess="`inputs=` needs PyTorch 1.8, and fails with reentrant checkpoints or part of a DDP module",
         gradients=Keeps.MEANT,
     )

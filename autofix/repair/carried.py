@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from autofix.analysis.machine import Sighting
+from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Const, Value
 from autofix.faults import Candidate, Keeps, Proposal, edits
 from autofix.repair import places, prebuilt, restarts, shapes
@@ -19,6 +20,7 @@ from autofix.repair.crossings import (
     name_in,
 )
 from autofix.runs import Run
+from autofix.safety import graphs
 from autofix.sources import Turn
 from autofix.tape.events import Backward
 from autofix.tape.graph import Edge, Node, leading_to, leaves_behind
@@ -78,6 +80,23 @@ def _state(
     if _covers(stores, old):
         yield partial(detach_bindings, stores, Keeps.RECENT, TRUNCATED, "")
     yield partial(detach_at_use, run, crossings, Keeps.RECENT, TRUNCATED, "")
+    yield partial(_detach_as_appended, run, earlier, old)
+
+
+def _detach_as_appended(run: Run, earlier: Backward, old: set[Node]) -> Candidate | None:
+    """For a container that cannot be built anew, such as a bounded deque."""
+    calls = {
+        each.site.source.parents[each.site.source.parents[each.site.node]]
+        for each in restarts.appends(run, earlier)
+    }
+    sites = {
+        each.site.node: each.site
+        for each in places.editable(run.trace.reads)
+        if each.value.is_tensor
+        and each.site.source.parents[each.site.node] in calls
+        and places.nodes_of(each) & old
+    }
+    return replace(places.detached(list(sites.values()), TRUNCATED), gradients=Keeps.RECENT)
 
 
 def _keeps_growing(run: Run, grown: Sighting, began: int) -> bool:
@@ -160,6 +179,7 @@ def _detach_after_step(
                 title,
                 edits(site.source, changes),
                 TRUNCATED,
+                (partial(graphs.cut_unneeded, [each.site for each in holders]),),
                 keeps_values=not either,
                 gradients=Keeps.RECENT,
             )
@@ -188,4 +208,5 @@ def _detach_before_use(run: Run, holders: list[Sighting], began: int, end: int) 
         line = shapes.rebinding(name, holder.value, may_be_none or guarded)
         changes += edits(site.source, reorder.insert_before(site.source, site.statement, line))
     title = f"detach {', '.join(dict.fromkeys(names))} before it is used again"
-    return Candidate(title, changes, TRUNCATED, gradients=Keeps.RECENT)
+    need = partial(graphs.cut_unneeded, [each.site for each in holders])
+    return Candidate(title, changes, TRUNCATED, (need,), gradients=Keeps.RECENT)

@@ -10,6 +10,7 @@ from autofix.faults import Candidate, Keeps, Proposal, edits
 from autofix.findings import Edit
 from autofix.repair import blocks, places
 from autofix.runs import Run
+from autofix.safety.doubts import unconditional
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round, round_of
 from codemods import reorder
@@ -18,6 +19,7 @@ from codemods.document import CannotRewriteError
 OWN_GRADIENTS = (
     "Each step now applies the gradients of its own backward passes, all and only those."
 )
+CLEARS_FOR_NOTHING = "other code may rely on the clearing that is taken out"
 
 
 def for_discarded(run: Run, backward: Backward, clear: Clear, step: Step) -> Iterator[Proposal]:
@@ -40,9 +42,8 @@ def _move_clear(clear: Clear, event: Backward | Step, after: bool) -> Candidate 
     if not after:
         anchor = places.siblings(source, [moved, anchor])[1]
     title = f"move {source.quote(moved)} {'after' if after else 'before'} {source.quote(anchor)}"
-    return Candidate(
-        title, edits(source, reorder.move(source, [moved], anchor, after)), OWN_GRADIENTS
-    )
+    changes, needs = blocks.moving(pair[0].activation, [moved], anchor, after)
+    return Candidate(title, changes, OWN_GRADIENTS, needs)
 
 
 def _removal(clear: Clear) -> list[Edit]:
@@ -57,7 +58,8 @@ def _clear_after_instead(run: Run, clear: Clear, step: Step) -> Candidate | None
     if step.optimizer is None or not clear.leaves <= {*step.arrived}:
         return None
     candidate = _clear_after(run, step)
-    return Candidate(f"{candidate.title} instead", candidate.edits + _removal(clear), OWN_GRADIENTS)
+    changes = candidate.edits + _removal(clear)
+    return Candidate(f"{candidate.title} instead", changes, OWN_GRADIENTS, guess=CLEARS_FOR_NOTHING)
 
 
 def _drop_clear(run: Run, clear: Clear) -> Candidate | None:
@@ -67,7 +69,9 @@ def _drop_clear(run: Run, clear: Clear) -> Candidate | None:
     }
     if not clear.leaves <= kept:
         return None
-    return Candidate(f"remove {clear.site.quote}", _removal(clear), OWN_GRADIENTS)
+    return Candidate(
+        f"remove {clear.site.quote}", _removal(clear), OWN_GRADIENTS, guess=CLEARS_FOR_NOTHING
+    )
 
 
 def for_leftovers(run: Run, step: Step, own: Backward) -> Iterator[Proposal]:
@@ -75,8 +79,9 @@ def for_leftovers(run: Run, step: Step, own: Backward) -> Iterator[Proposal]:
     if step.optimizer is None:
         yield partial(_clear_by_hand, run, step)
         return
-    yield partial(_clear_before, run, step, own, by_path=False)
-    yield partial(_clear_before, run, step, own, by_path=True)
+    if not step.may_be_skipped:  # or else the passes before it add up, and must not be cleared
+        yield partial(_clear_before, run, step, own, by_path=False)
+        yield partial(_clear_before, run, step, own, by_path=True)
     yield partial(_clear_after, run, step)
 
 
@@ -104,18 +109,18 @@ def _clear_before(run: Run, step: Step, own: Backward, by_path: bool) -> Candida
     code = _clearing_call(run, name)
     title = f"{code} before {source.quote(anchor)}"
     changes = reorder.insert_before(source, anchor, code)
-    return Candidate(title, edits(source, changes), OWN_GRADIENTS, gradients=Keeps.MEANT)
+    return _clearing(title, edits(source, changes))
+
+
+def _clearing(title: str, changes: list[Edit]) -> Candidate:
+    """The search checks that each step still gets the gradients that were meant for it."""
+    return Candidate(title, changes, OWN_GRADIENTS, (unconditional,), gradients=Keeps.MEANT)
 
 
 def _clear_after(run: Run, step: Step) -> Candidate:
     site, code = step.site, _clearing_call(run, blocks.optimizer_name(step))
     changes = reorder.insert_after(site.source, site.statement, code)
-    return Candidate(
-        f"{code} after {site.quote}",
-        edits(site.source, changes),
-        OWN_GRADIENTS,
-        gradients=Keeps.MEANT,
-    )
+    return _clearing(f"{code} after {site.quote}", edits(site.source, changes))
 
 
 def _clear_by_hand(run: Run, step: Step) -> Candidate | None:
@@ -138,9 +143,7 @@ def _clear_by_hand(run: Run, step: Step) -> Candidate | None:
             else f"{gradient.removesuffix('.grad')}.clear_grad()"
         )
         changes += edits(site.source, reorder.insert_after(site.source, site.statement, line))
-    return Candidate(
-        "clear each gradient after its update", changes, OWN_GRADIENTS, gradients=Keeps.MEANT
-    )
+    return _clearing("clear each gradient after its update", changes)
 
 
 def for_rivals(run: Run, judge: Round, maker: Round) -> Iterator[Proposal]:
@@ -162,10 +165,9 @@ def _judge_last(run: Run, judge: Round, maker: Round) -> Candidate | None:
     moved, kept = blocks.statements_of(
         activation, [opening + closing, blocks.companions(run, maker.steps[-1], since)]
     )
-    source = activation.source
-    changes = reorder.move(source, moved, kept[-1], after=True)
+    changes, needs = blocks.moving(activation, moved, kept[-1], after=True)
     title = f"clear, run {judge.backwards[0].site.quote} and step after the other update"
-    return Candidate(title, edits(source, changes), OWN_GRADIENTS, gradients=Keeps.MEANT)
+    return Candidate(title, changes, OWN_GRADIENTS, needs, gradients=Keeps.MEANT)
 
 
 def _step_early(run: Run, judge: Round, maker: Round) -> Candidate | None:
@@ -177,11 +179,6 @@ def _step_early(run: Run, judge: Round, maker: Round) -> Candidate | None:
         return None
     stepping = blocks.companions(run, first.steps[0], first.backwards[0].time)
     moved, [anchor] = blocks.statements_of(activation, [stepping, [first.backwards[-1].site]])
-    source = activation.source
-    title = f"move {first.steps[0].site.quote} after {source.quote(anchor)}"
-    return Candidate(
-        title,
-        edits(source, reorder.move(source, moved, anchor, after=True)),
-        OWN_GRADIENTS,
-        gradients=Keeps.MEANT,
-    )
+    title = f"move {first.steps[0].site.quote} after {activation.source.quote(anchor)}"
+    changes, needs = blocks.moving(activation, moved, anchor, after=True)
+    return Candidate(title, changes, OWN_GRADIENTS, needs, gradients=Keeps.MEANT)

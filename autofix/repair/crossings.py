@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
+from functools import partial
 
-from autofix.analysis.machine import Sighting
+from autofix.analysis.trace import Sighting
 from autofix.faults import Candidate, Keeps, edits
 from autofix.repair import places, shapes
 from autofix.runs import Run
+from autofix.safety import graphs
 from autofix.sources import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node
@@ -28,7 +31,7 @@ def crossings_into(backward: Backward, spoilt: set[Node], began: int) -> list[Cr
     ]
 
 
-def detach_bindings(bindings: list[Sighting], promise: Keeps, effect: str, risk: str) -> Candidate:
+def detach_bindings(bindings: list[Sighting], promise: Keeps, effect: str, guess: str) -> Candidate:
     changes, names = [], []
     for binding in {each.site.node: each for each in bindings}.values():
         source, statement = binding.site.source, binding.site.statement
@@ -44,15 +47,16 @@ def detach_bindings(bindings: list[Sighting], promise: Keeps, effect: str, risk:
                 source,
                 reorder.insert_after(source, statement, shapes.rebinding(name, binding.value)),
             )
-    return Candidate(f"detach {', '.join(names)}", changes, effect, risk, gradients=promise)
+    need = partial(graphs.cut_unneeded, [each.site for each in bindings])
+    title = f"detach {', '.join(names)}"
+    return Candidate(title, changes, effect, (need,), guess, gradients=promise)
 
 
 def detach_at_use(
-    run: Run, crossings: list[Crossing], promise: Keeps, effect: str, risk: str
+    run: Run, crossings: list[Crossing], promise: Keeps, effect: str, guess: str
 ) -> Candidate:
     sites = places.uses(run, crossings, outermost=True)
-    title = ", ".join(dict.fromkeys(f"{site.source.code(site.node)}.detach()" for site in sites))
-    return Candidate(title, places.detaching(sites), effect, risk, gradients=promise)
+    return replace(places.detached(sites, effect), guess=guess, gradients=promise)
 
 
 def ends_of_update(run: Run, backward: Backward) -> list[Site]:

@@ -83,3 +83,18 @@ def holds(before: Tape, after: Tape, world: Worlds, promise: Keeps, may_leak: bo
             if now.meant != was.meant or not (may_leak or leaked_already):
                 return False
     return True
+
+
+def starves(before: Tape, after: Tape) -> bool:
+    """Whether, in any world at all, a leaf no longer gets a gradient that something used."""
+    old, new = _fed(before), _fed(after)
+    is_comparable = before.complete and after.complete
+    return is_comparable and any(worlds & ~new.get(leaf, 0) for leaf, worlds in old.items())
+
+
+def _fed(tape: Tape) -> dict[int, Worlds]:
+    found: dict[int, Worlds] = {}
+    for backward in tape.backwards:
+        for leaf, contribution in backward.contributions.items():
+            found[leaf.node.number] = found.get(leaf.node.number, 0) | contribution.read
+    return found

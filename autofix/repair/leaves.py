@@ -10,10 +10,12 @@ from functools import partial
 from autofix.faults import Candidate, Proposal, declared, edits
 from autofix.repair import aliases, overwrites, places
 from autofix.runs import Run
+from autofix.safety import flow, leaves
+from autofix.safety.doubts import unconditional
 from autofix.sources import Site
 from autofix.tape.events import Rebinding, Refusal
 from autofix.tape.graph import Leaf, Write, leaves_behind
-from codemods import arguments, imports, reorder
+from codemods import arguments, imports, out_of_place, reorder, updates
 
 PART_OF_THE_PASS = "the write may instead be meant as a step of the forward pass, with a gradient"
 DIFFERENTIATED = "The leaf keeps its value, and the gradient passes through the write."
@@ -27,26 +29,22 @@ def for_write(run: Run, refusal: Refusal) -> Iterator[Proposal]:
     learns = bool(leaves_behind(refusal.operands) - {leaf})
     if leaf.storage.blank and not leaf.parameter and not leaf.owners and learns:
         yield partial(_drop_flag, run, leaf)
-    if not _is_forward_pass(run, write, leaf, learns):
+    if not leaves.is_inner_step(refusal) and not _is_forward_pass(run, write, leaf, learns):
         if not learns or ((leaf.parameter or write.step) and not _feeds_a_loss(run, write)):
-            risk = "" if _is_meant_to_last(run, write, leaf) else PART_OF_THE_PASS
-            yield partial(_unrecorded, run, write.site, risk)
+            guess = "" if _is_meant_to_last(run, write, leaf) else PART_OF_THE_PASS
+            yield partial(_unrecorded, run, write.site, guess)
     elif not aliases.is_procedure(activation) or leaf.storage.made.within(activation):
-        risk = overwrites.ALIAS_RISK if aliases.is_read_by_others(run, write) else ""
         for make in (overwrites.new_tensor, overwrites.own_copy):
-            yield partial(
-                declared,
-                partial(make, run, write),
-                keeps_values=False,
-                effect=DIFFERENTIATED,
-                risk=risk,
-            )
+            propose = partial(make, run, write)
+            yield partial(declared, propose, keeps_values=False, effect=DIFFERENTIATED)
 
 
 def _is_meant_to_last(run: Run, write: Write, leaf: Leaf) -> bool:
     """An update, or an initialisation that is over before the leaf is first differentiated."""
     passes = [each for each in run.tape.backwards if leaf.node in each.reached]
     if write.step or not passes or (passes[0].time < write.time and leaf.owners):
+        return True
+    if leaf.parameter and not _is_result_used(write):
         return True
     in_later_loop = any(turn.first_began > write.time for turn in passes[0].site.turns())
     return in_later_loop or (leaf.parameter and not passes[0].site.within(write.site.activation))
@@ -75,8 +73,17 @@ def _is_forward_pass(run: Run, write: Write, leaf: Leaf, learns: bool) -> bool:
         return False
     feeds = _feeds_a_loss(run, write) or _returns_a_graph(run, write)
     if leaf.parameter or leaf.owners:
-        return feeds and isinstance(places.root_of(target), ast.Name)
+        return feeds and isinstance(places.root_of(target), ast.Name) and _is_result_used(write)
     return feeds or learns or leaf.storage.made.turn is not None
+
+
+def _is_result_used(write: Write) -> bool:
+    """As the call's value, or through the name that was written."""
+    source, node, target = write.site.source, write.site.node, overwrites.written_expression(write)
+    if isinstance(node, ast.Call) and not out_of_place.only_writes(source, node):
+        return True
+    root = target and places.root_of(target)
+    return not isinstance(root, ast.Name) or bool(flow.later_reads(source, node, root.id))
 
 
 def _returns_a_graph(run: Run, write: Write) -> bool:
@@ -97,10 +104,9 @@ def _drop_flag(run: Run, leaf: Leaf) -> Candidate | None:
         or not arguments.find(site.node, "requires_grad")
     ):
         return None
-    if any(getattr(each.value, "gradient_of", None) is leaf for each in run.trace.reads):
-        return None
     changes = arguments.switch_off(site.source, site.node, "requires_grad")
-    return replace(places.rewritten(site.source, site.node, changes), keeps_values=False)
+    need = partial(leaves.gradient_unused, site)
+    return replace(places.rewritten(site.source, site.node, changes, need), keeps_values=False)
 
 
 def _only_writes(run: Run, site: Site, statement: ast.stmt) -> bool:
@@ -116,7 +122,7 @@ def _only_writes(run: Run, site: Site, statement: ast.stmt) -> bool:
     )
 
 
-def _unrecorded(run: Run, site: Site, risk: str) -> Candidate:
+def _unrecorded(run: Run, site: Site, guess: str) -> Candidate:
     source, statement = site.source, site.statement
     while isinstance(outer := source.parents[statement], ast.For | ast.If):
         if not _only_writes(run, site, outer) or source.code(outer).startswith("elif"):
@@ -128,36 +134,42 @@ def _unrecorded(run: Run, site: Site, risk: str) -> Candidate:
         if not _only_writes(run, site, following):
             break
         group.append(following)
+    written = (each.write.site for each in run.tape.refusals if each.leaf)
+    wrapped = {
+        each.node: each
+        for each in written
+        if each.source is source and any(source.contains(outer, each.node) for outer in group)
+    }
     framework, importing = imports.name_of(source, run.tape.framework)
     changes = importing + reorder.wrap(source, group, f"with {framework}.no_grad():")
     return Candidate(
         f"write under {framework}.no_grad()",
         edits(source, changes),
         UPDATES,
-        risk,
+        tuple(partial(leaves.not_differentiated, each) for each in wrapped.values()),
+        guess,
         keeps_values=False,
     )
 
 
 def for_rebinding(run: Run, rebinding: Rebinding) -> Iterator[Proposal]:
     yield partial(_write_into, run, rebinding.site)
+    if rebinding.gradient_missed and not rebinding.leaf.owners and not rebinding.leaf.parameter:
+        yield partial(_new_leaf, run, rebinding.site)
 
 
 def _write_into(run: Run, site: Site) -> Candidate | None:
     """Under recording this is refused in turn, and the next repair adds `no_grad`."""
-    match site.statement:
-        case ast.AugAssign(target=target, op=op, value=amount):
-            pass
-        case ast.Assign(targets=[target], value=ast.BinOp(op=op, right=amount)):
-            pass
-        case _:
-            return None
-    subtracts = isinstance(op, ast.Sub)
-    method = ("subtract_" if run.tape.framework == "paddle" else "sub_") if subtracts else "add_"
-    code = f"{site.source.code(target)}.{method}({site.source.code(amount)})"
-    candidate = places.rewritten(
-        site.source, site.statement, [site.source.replace(site.statement, code)]
-    )
+    target, changes = updates.in_place(site.source, site.statement, run.tape.framework)
+    need = partial(leaves.old_value_unneeded, site, target)
+    candidate = places.rewritten(site.source, site.statement, changes, need)
     return replace(
         candidate, keeps_values=False, effect="The update now reaches the tensor that is trained."
     )
+
+
+def _new_leaf(run: Run, site: Site) -> Candidate | None:
+    """Whatever has kept the old tensor keeps its value."""
+    changes = updates.to_new_leaf(site.source, site.statement, run.tape.framework)
+    candidate = places.rewritten(site.source, site.statement, changes, unconditional)
+    return replace(candidate, keeps_values=False, effect="Each update gives a new tensor to train.")

@@ -11,6 +11,8 @@ from autofix.faults import Candidate, Proposal, declared, edits
 from autofix.frameworks.table import table
 from autofix.repair import aliases, places
 from autofix.runs import Run
+from autofix.safety import writes
+from autofix.safety.doubts import unconditional
 from autofix.sources import Site
 from autofix.tape.events import Backward, Refusal
 from autofix.tape.graph import Node, Saved, Write
@@ -22,8 +24,7 @@ NO_TRUE_TWIN = frozenset({
     "gt", "ge", "equal", "not_equal", "less", "less_than", "less_equal", "greater", "greater_than",
     "greater_equal", "logical_and", "logical_or", "logical_not", "logical_xor",
 })  # fmt: skip
-ALIAS_RISK = "other code reads this tensor after the write, and will now see the old value"
-CALLER_RISK = "callers that autofix cannot see may rely on the write to their tensor"
+NOT_MEANT_TO_SEE = "other code reads this tensor after the write, and will now see the old value"
 HIDES_WRITE = "The caller's tensor keeps its value, so every call starts from the same one."
 
 
@@ -43,13 +44,14 @@ def written_expression(write: Write) -> ast.expr | None:
     return None
 
 
-def new_tensor(run: Run, write: Write) -> Candidate | None:
+def new_tensor(run: Run, write: Write, passed_again: bool = False) -> Candidate | None:
     """The same operation, out of place."""
-    source, node, target = write.site.source, write.site.node, written_expression(write)
+    site, target = write.site, written_expression(write)
+    source, node = site.source, site.node
     if write.unseen_by_graph:
         return None  # the new tensor would have no graph
     if write.layer:
-        return _switch_layer_off(run, write)
+        return _switch_layer_off(run, write, passed_again)
     if (
         write.widens
         or write.hidden
@@ -57,10 +59,16 @@ def new_tensor(run: Run, write: Write) -> Candidate | None:
         or aliases.is_temporary_view(run, write, target)
     ):
         return None
+    rebinds = not isinstance(node, ast.Call) or out_of_place.only_writes(source, node)
+    tensor = out_of_place.written_tensor(target)
+    needs = (
+        partial(writes.unseen_write, site, tensor, rebinds=rebinds, passed_again=passed_again),
+        partial(writes.same_dtype, site),
+    )
     if isinstance(node, ast.AugAssign):
         if write.storage.leaf and isinstance(target, ast.Attribute):
             return None  # a module refuses a plain tensor in place of a parameter
-        return places.rewritten(source, node, out_of_place.expand_operator(source, node))
+        return places.rewritten(source, node, out_of_place.expand_operator(source, node), *needs)
     if not isinstance(node, ast.Call):
         return None
     facts = table(run.tape.framework)
@@ -74,10 +82,10 @@ def new_tensor(run: Run, write: Write) -> Candidate | None:
         changes = out_of_place.drop_underscore(source, node, target)
     else:
         return None
-    return places.rewritten(source, write.site.statement if len(changes) > 1 else node, changes)
+    return places.rewritten(source, site.statement if rebinds else node, changes, *needs)
 
 
-def _switch_layer_off(run: Run, write: Write) -> Candidate | None:
+def _switch_layer_off(run: Run, write: Write, passed_again: bool) -> Candidate | None:
     built, used = write.layer, write.site
     if not built or not isinstance(built.node, ast.Call):
         return None
@@ -87,56 +95,56 @@ def _switch_layer_off(run: Run, write: Write) -> Candidate | None:
     )
     if "inplace=False" not in changes[0].text and not aliases.builds_layer_directly(run, built):
         changes = arguments.assign(built.source, built.node, "inplace", "False")
-    candidate = places.rewritten(built.source, built.node, changes)
+    need = partial(writes.layer_write_unseen, built, used, passed_again=passed_again)
+    candidate = places.rewritten(built.source, built.node, changes, need)
     if isinstance(used.node, ast.Call) and used.node.args:
         kept = out_of_place.keep_result(used.source, used.node, used.node.args[0])
         candidate.edits += edits(used.source, kept)
     return candidate
 
 
-def own_copy(run: Run, write: Write) -> Candidate | None:
-    """Keep the write, and aim it at a copy."""
+def own_copy(
+    run: Run, write: Write, passed_again: bool = False, rebinding: bool = False
+) -> Candidate | None:
+    """Keep the write, and aim it at a copy. With `rebinding`, always one that takes the name."""
     site = write.site.in_project()
     target = written_expression(write) if site is write.site else None
     if target is None or write.unseen_by_graph:
         return None
     holder = aliases.holder_of(run, write, target)
-    is_used_call = isinstance(site.node, ast.Call) and not isinstance(
-        site.source.parents[site.node], ast.Expr
+    need = partial(writes.unseen_write, site, holder, passed_again=passed_again)
+    is_used_call = isinstance(site.node, ast.Call) and not out_of_place.only_writes(
+        site.source, site.node
     )
-    if is_used_call and (write.layer or holder is target):
-        return places.rewritten(site.source, site.node, clone.at_use(site.source, target))
-    if holder is None or (write.storage.leaf and not isinstance(holder, ast.Name)):
+    if is_used_call and not rebinding and (write.layer or holder is target):
+        changes = clone.at_use(site.source, target)
+        return places.rewritten(site.source, site.node, changes, partial(need, rebinds=False))
+    if write.storage.leaf and not isinstance(holder, ast.Name):
         return None
-    anchor = aliases.outermost_loop_after(write) or site.statement
     name = site.source.code(holder)
-    return Candidate(
-        f"{name} = {name}.clone()", edits(site.source, clone.before(site.source, anchor, holder))
-    )
+    anchor = aliases.outermost_loop_after(write, name) or site.statement
+    changes = clone.before(site.source, anchor, holder)
+    return Candidate(f"{name} = {name}.clone()", edits(site.source, changes), needs=(need,))
 
 
-def _hiding(run: Run, write: Write) -> Iterator[Proposal]:
+def _hiding(run: Run, write: Write, passed_again: bool = False) -> Iterator[Proposal]:
     """Repairs after which nobody else sees the write, if nobody needs to."""
-    for make in (new_tensor, own_copy):
-        yield partial(declared, partial(make, run, write), risk=_caller_risk(run, write))
+    yield from (partial(make, run, write, passed_again) for make in (new_tensor, own_copy))
+    yield partial(own_copy, run, write, passed_again, rebinding=True)
 
 
-def _caller_risk(run: Run, write: Write) -> str:
-    return CALLER_RISK if write.storage.from_caller and run.entry.kind != "script" else ""
+def _hiding_from_next_call(run: Run, write: Write) -> Iterator[Proposal]:
+    """The same repairs where the caller does no more than pass the tensor in again."""
+    if aliases.is_passed_again(write):
+        for propose in _hiding(run, write, passed_again=True):
+            yield partial(declared, propose, keeps_values=False, effect=HIDES_WRITE)
 
 
 def _hiding_on_purpose(run: Run, write: Write) -> Iterator[Proposal]:
     """The same repairs where the write is seen by others, who were hardly meant to see it."""
-    makers = [partial(make, run, write) for make in (new_tensor, own_copy)]
-    if only_passed_again := aliases.passed_again_test(run, write):
-        for make in makers:
-            yield partial(
-                declared, make, keeps_values=False, holds=only_passed_again,
-                effect=HIDES_WRITE, risk=_caller_risk(run, write),
-            )  # fmt: skip
-    for make in makers:
+    for propose in _hiding(run, write):
         effect = "Other names for the tensor keep the value from before the write."
-        yield partial(declared, make, keeps_values=False, risk=ALIAS_RISK, effect=effect)
+        yield partial(declared, propose, keeps_values=False, guess=NOT_MEANT_TO_SEE, effect=effect)
 
 
 def for_saved_tensor(
@@ -144,13 +152,14 @@ def for_saved_tensor(
 ) -> Iterator[Proposal]:
     if write.hidden and not write.storage.leaf:
         yield partial(_without_data, run, write, backward)
-    copies = _copies_of_output if saved.is_output else _copies_of_input
-    if aliases.is_state(run, write) and write not in run.tape.graph_writes:  # others may hold it
-        yield from copies(run, write, saver, saved)
     yield from _hiding(run, write)
     if not aliases.is_relied_on(run, write):
+        yield from _hiding_from_next_call(run, write)
+    if aliases.spoils_an_argument(run, write):
         yield from _hiding_on_purpose(run, write)
-    yield from copies(run, write, saver, saved)
+    yield from (_copies_of_output if saved.is_output else _copies_of_input)(
+        run, write, saver, saved
+    )
     yield partial(_write_later, run, write, backward)
 
 
@@ -172,13 +181,17 @@ def _without_data(run: Run, write: Write, backward: Backward) -> Candidate | Non
                 read.site.source, node, reconnect.drop_suffix(read.site.source, node)
             )
             effect = "The gradient now follows the write."
-            return replace(candidate, title="drop .data", effect=effect, keeps_values=False)
+            guess = "`.data` may be there to keep the write out of the graph"
+            return replace(
+                candidate, title="drop .data", effect=effect, keeps_values=False, guess=guess
+            )
     return None
 
 
-def _clone_expression(site: Site) -> Candidate:
+def _clone_result(site: Site) -> Candidate:
     assert isinstance(site.node, ast.expr)
-    return places.rewritten(site.source, site.node, clone.at_use(site.source, site.node))
+    need = partial(writes.copy_before_any_name, site, "")
+    return places.rewritten(site.source, site.node, clone.at_use(site.source, site.node), need)
 
 
 def _nearest_first(sites: list[Site], write: Write) -> list[Site]:
@@ -198,12 +211,17 @@ def _copies_of_input(run: Run, write: Write, saver: Node, saved: Saved) -> Itera
     ]
     ordered = _nearest_first(outermost, write)
     for activation in dict.fromkeys(site.activation for site in ordered):
-        yield partial(_clone_all, [site for site in ordered if site.activation is activation])
+        together = [site for site in ordered if site.activation is activation]
+        yield partial(_clone_operands, together, saver.site)
 
 
-def _clone_all(sites: list[Site]) -> Candidate:
-    candidates = [_clone_expression(site) for site in sites]
-    return replace(candidates[0], edits=[edit for each in candidates for edit in each.edits])
+def _clone_operands(sites: list[Site], saver: Site) -> Candidate:
+    candidates = [_clone_result(site) for site in sites]
+    return Candidate(
+        ", ".join(dict.fromkeys(each.title for each in candidates)),
+        [edit for each in candidates for edit in each.edits],
+        needs=tuple(partial(writes.copy_for_saver_alone, site, saver) for site in sites),
+    )
 
 
 def _copies_of_output(run: Run, write: Write, saver: Node, saved: Saved) -> Iterator[Proposal]:
@@ -215,7 +233,7 @@ def _copies_of_output(run: Run, write: Write, saver: Node, saved: Saved) -> Iter
         if r.site.node in makers and places.storage_of(r) is saved.storage
     ]
     for site in _nearest_first(results, write):
-        yield partial(_clone_expression, site)
+        yield partial(_clone_result, site)
     for binding in places.editable(run.trace.bindings):
         if saved.time < binding.time < write.time and places.storage_of(binding) is saved.storage:
             yield partial(_clone_binding, binding.site)
@@ -226,7 +244,11 @@ def _clone_binding(site: Site) -> Candidate | None:
         return None
     name = site.source.code(site.node)
     changes = clone.after(site.source, site.statement, site.node)
-    return Candidate(f"{name} = {name}.clone()", edits(site.source, changes))
+    needs = (
+        partial(writes.assignable, site, site.node),
+        partial(writes.copy_before_any_name, site, name),
+    )
+    return Candidate(f"{name} = {name}.clone()", edits(site.source, changes), needs=needs)
 
 
 def _write_later(run: Run, write: Write, backward: Backward) -> Candidate | None:
@@ -239,9 +261,9 @@ def _write_later(run: Run, write: Write, backward: Backward) -> Candidate | None
     if moved.lineno >= anchor.lineno:
         return None
     title = f"move {source.quote(moved)} after {source.quote(anchor)}"
-    risk = "the write may have been meant to come before the forward pass instead"
+    guess = "the write may have been meant to come before the forward pass instead"
     return Candidate(
-        title, edits(source, reorder.move(source, [moved], anchor, after=True)), risk=risk
+        title, edits(source, reorder.move(source, [moved], anchor, after=True)), guess=guess
     )
 
 
@@ -249,15 +271,22 @@ def for_view(run: Run, refusal: Refusal) -> Iterator[Proposal]:
     write = refusal.write
     if refusal.reason == "expanded":  # the write could never have reached the base
         for propose in _hiding(run, write):
-            yield partial(declared, propose, keeps_values=False, risk="")
+            yield partial(_of_expanded, propose, write)
         return
     yield from _hiding(run, write)
     if refusal.reason == "piece" and refusal.view:
         yield partial(_rows_by_index, run, refusal.view)
     if refusal.reason == "function" and refusal.view and isinstance(refusal.view.node, ast.Call):
-        yield partial(_clone_expression, refusal.view)
+        yield partial(_clone_result, refusal.view)
     if not aliases.is_relied_on(run, write, through_pieces=True):
+        yield from _hiding_from_next_call(run, write)
         yield from _hiding_on_purpose(run, write)
+
+
+def _of_expanded(propose: Proposal, write: Write) -> Candidate | None:
+    target, needs = written_expression(write), [partial(writes.same_dtype, write.site)]
+    needs += [partial(writes.assignable, write.site, places.root_of(target))] if target else []
+    return declared(propose, keeps_values=False, needs=tuple(needs))
 
 
 def _rows_by_index(run: Run, view: Site) -> Candidate | None:
@@ -271,10 +300,11 @@ def _rows_by_index(run: Run, view: Site) -> Candidate | None:
             walked = node is loop.iter or node in getattr(loop.iter, "args", ())
             if walked and places.nodes_of(read):
                 name = view.source.code(node)
-                rows = f"[{name}[row] for row in range(len({name}))]"
+                rows = f"[{name}[row] for row in range({name}.shape[0])]"
                 return replace(
                     places.rewritten(view.source, loop.iter, [view.source.replace(node, rows)]),
                     keeps_values=False,
+                    needs=(unconditional,),
                 )
     return None
 

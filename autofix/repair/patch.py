@@ -55,6 +55,15 @@ def _add(hunks: list[Hunk], edit: Edit, owner: int, text: str) -> list[Hunk]:
     return [*kept, Hunk(merged, frozenset(owners))]
 
 
+def original_offset(hunks: list[Hunk], path: str, offset: int) -> int:
+    """Where a place in the edited text was. New text counts as the start of what it replaced."""
+    for hunk in sorted(each for each in hunks if each.edit.path == path):
+        if offset < hunk.edit.start + len(hunk.edit.text):
+            return min(offset, hunk.edit.start)
+        offset -= hunk.growth
+    return offset
+
+
 def trimmed(edit: Edit, original: str) -> Edit:
     """The edit without what it leaves unchanged at either end. It never splits a CRLF."""
     old, new = original[edit.start : edit.end], edit.text

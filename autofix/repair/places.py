@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 import json
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from autofix.analysis.containers import Dict, List
-from autofix.analysis.machine import Sighting
 from autofix.analysis.objects import Instance
+from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Const, Value
 from autofix.faults import Candidate, edits
 from autofix.findings import Edit
 from autofix.frameworks.tensors import Tensor, tensors_in
 from autofix.runs import Run
+from autofix.safety import graphs
+from autofix.safety.doubts import Precondition
 from autofix.sources import Activation, Site, Source
 from autofix.tape.graph import Node, Storage
 from autofix.worlds import ALL
@@ -124,11 +127,13 @@ def root_of(target: ast.expr) -> ast.expr:
     return target
 
 
-def rewritten(source: Source, node: ast.expr | ast.stmt, changes: list[Change]) -> Candidate:
+def rewritten(
+    source: Source, node: ast.expr | ast.stmt, changes: list[Change], *needs: Precondition
+) -> Candidate:
     """A candidate whose title is the code that it leaves in place of `node`."""
     code = " ".join(source.edited(node, changes).split())
     title = code if len(code) <= TITLE_LIMIT else f"{code[: TITLE_LIMIT - 3]}..."
-    return Candidate(title, edits(source, changes))
+    return Candidate(title, edits(source, changes), needs=needs)
 
 
 def uses(run: Run, edges: list[tuple[Node, Node]], outermost: bool) -> list[Site]:
@@ -148,3 +153,8 @@ def uses(run: Run, edges: list[tuple[Node, Node]], outermost: bool) -> list[Site
 def detaching(sites: list[Site]) -> list[Edit]:
     expressions = [(site.source, site.node) for site in sites if isinstance(site.node, ast.expr)]
     return [e for source, node in expressions for e in edits(source, detach.at_use(source, node))]
+
+
+def detached(sites: list[Site], effect: str) -> Candidate:
+    title = ", ".join(dict.fromkeys(f"{site.source.code(site.node)}.detach()" for site in sites))
+    return Candidate(title, detaching(sites), effect, (partial(graphs.cut_unneeded, sites),))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -12,12 +13,10 @@ from autofix.findings import Fix
 from autofix.repair import patch
 from autofix.repair.search import Search, State, same_values
 from autofix.runs import Run, run
+from autofix.safety import verdict
 from autofix.worlds import AS_SHIPPED, Worlds, witnesses
 
 MIN_BULK = 8  # fewer faults are repaired one by one
-RUNS_TODAY = "the program runs today, and will train differently"
-OTHER_OPTIONS = "the fault shows only when an option is not at its default"
-OTHER_CALLER = "another program in this project uses the edited code, and would see other values"
 HELD_BACK = "A repair is ready, but is held back until the other fault in this program is mended."
 
 
@@ -40,7 +39,7 @@ class Plan:
         self.other_risk = self._risk_to_others(other_users(self.state.texts))
 
     def _search(self) -> State:
-        search, state = self.search, State(self.first, self.faults)
+        search, state = self.search, State(self.first, self.faults, self.first.project)
         alone = [[at] for at, fault in enumerate(self.faults) if fault.local]
         state = self._loop_by_loop(self._in_bulk(state, alone, only_plain=True))
         for owner, fault in enumerate(self.faults):
@@ -93,7 +92,7 @@ class Plan:
 
     def _cures(self, before: State, after: State, groups: list[list[int]]) -> dict[int, int]:
         """Which of the new repairs ended which fault. Empty if that cannot be told."""
-        owners = {owner for owner, _, _ in after.steps[len(before.steps) :]}
+        owners = {step.owner for step in after.steps[len(before.steps) :]}
         gone = before.count - after.count - Counter(self.faults[at].key for at in owners)
         beside = {
             at: first
@@ -109,17 +108,19 @@ class Plan:
         return self.search.without_retention(state, owners) if is_program else state
 
     def _risk_to_others(self, entries: Sequence[Entry]) -> str:
-        keeps_values = all(candidate.keeps_values for _, _, candidate in self.state.steps)
+        keeps_values = all(step.candidate.keeps_values for step in self.state.steps)
         for entry in entries:
+            name = os.path.basename(entry.path)
+            risk = f"{name} also uses the edited code, and would see other values"
             old = run(self.first.project, entry)
             new = run(self.state.run.project, entry, old.conditions)
             if len(self.detect(new)) > len(self.detect(old)):
-                return OTHER_CALLER
+                return risk
             if keeps_values or not self.detect(old):
                 for world in witnesses(AS_SHIPPED, 2):
                     pair = (run(each.project, entry, old.conditions, world) for each in (old, new))
                     if not same_values(*pair):
-                        return OTHER_CALLER
+                        return risk
         return ""
 
     def held_back(self, index: int) -> bool:
@@ -132,7 +133,7 @@ class Plan:
 
     def _group(self, owner: int) -> set[int]:
         """The repairs that have to land together with this one."""
-        loop = {each for each, fault, _ in self.state.steps if not fault.local}
+        loop = {step.owner for step in self.state.steps if not step.fault.local}
         group: set[int] = set()
         grown = {owner}
         while grown != group:
@@ -142,15 +143,14 @@ class Plan:
         return group
 
     def _risks(self, owners: set[int]) -> list[str]:
-        crashes = any(fault.raises and fault.worlds & AS_SHIPPED for fault in self.faults)
+        original = State(self.first, self.faults, self.first.project)
         risks = []
-        for owner, fault, candidate in self.state.steps:
+        for owner, _, candidate, risk in self.state.steps:
             if owner in owners:
-                risks.append(candidate.risk)
-                if candidate.changes_training and not fault.raises and not crashes:
-                    risks.append(RUNS_TODAY)
-                if not self.faults[owner].worlds & AS_SHIPPED and self.first.entry.kind == "script":
-                    risks.append(OTHER_OPTIONS)
+                need = verdict.assess_need(
+                    self.faults[owner], self.first, candidate.changes_training
+                )
+                risks += [risk, original.risk(need) if need else ""]
         return [risk for risk in risks if risk]
 
     def _risks_beside(self, worlds: Worlds) -> list[str]:
@@ -160,7 +160,7 @@ class Plan:
                 i for i in owners if self.faults[i].harmful and self.faults[i].worlds & worlds
             }
             self._beside[worlds] = [
-                f"it has to land with another repair, where {each}" for each in self._risks(beside)
+                f"it has to land with another repair ({each})" for each in self._risks(beside)
             ]
         return self._beside[worlds]
 
@@ -178,7 +178,7 @@ class Plan:
         return replace(fix, risk=risks[0] if risks else self.other_risk)
 
     def _join(self, group: set[int]) -> Fix:
-        candidates = [candidate for owner, _, candidate in self.state.steps if owner in group]
+        candidates = [step.candidate for step in self.state.steps if step.owner in group]
         hunks = [hunk.edit for hunk in self.state.hunks if hunk.owners & group]
         changes = (patch.trimmed(e, self.first.project.source(e.path).text) for e in sorted(hunks))
         return Fix(

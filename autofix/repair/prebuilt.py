@@ -21,6 +21,7 @@ from autofix.tape.graph import Edge, Node, leaves_behind, upstream
 from autofix.tape.training import round_of
 from autofix.worlds import ALL
 
+CONSTANT = "The value is a constant, since no optimizer trains what made it."
 SNAPSHOT = "The old value is a constant, and only the fresh one trains the network."
 
 
@@ -47,13 +48,11 @@ def constants(run: Run, backward: Backward, spoilt: set[Node], turn: Turn) -> It
         and not any(leaf.owners for leaf in leaves)
         and all(step.arrived for step in run.tape.steps)
     ):
-        yield from _detached_once(
-            run, old, turn, Keeps.MEANT, "No optimizer trains what made the value.", ""
-        )
+        yield from _detached_once(run, old, turn, Keeps.MEANT, CONSTANT, "")
 
 
 def _detached_once(
-    run: Run, old: set[Node], turn: Turn, promise: Keeps, effect: str, risk: str
+    run: Run, old: set[Node], turn: Turn, promise: Keeps, effect: str, guess: str
 ) -> Iterator[Proposal]:
     """Detach a value where it is bound: first in the loop's own function, then where it is made."""
     holders = [
@@ -67,7 +66,7 @@ def _detached_once(
         latest = {node: each for each in chosen for node in places.nodes_of(each) & old}
         if len(latest) == len(old):
             in_order = sorted(latest.values(), key=lambda each: each.time)
-            yield partial(detach_bindings, in_order, promise, effect, risk)
+            yield partial(detach_bindings, in_order, promise, effect, guess)
 
 
 def proposals(
@@ -85,19 +84,19 @@ def proposals(
     copies = all(node.operation == "clone" for node in relevant)
     if copies or {computation(node) for node in relevant} <= {computation(node) for node in fresh}:
         identical = copies or {node.number for node in relevant} <= {node.number for node in fresh}
-        risk = (
+        guess = (
             ""
             if identical
             else "the value may instead be meant to be computed afresh in each iteration"
         )
-        yield from _detached_once(run, old, turn, Keeps.REACH, SNAPSHOT, risk)
-        yield partial(detach_at_use, run, crossings, Keeps.REACH, SNAPSHOT, risk)
+        yield from _detached_once(run, old, turn, Keeps.REACH, SNAPSHOT, guess)
+        yield partial(detach_at_use, run, crossings, Keeps.REACH, SNAPSHOT, guess)
         return
     stale = {node for node in spoilt if node.time < turn.first_began and not node.leaf}
     consumer = crossings[0][0]
     yield partial(_inside_the_loop, run, stale, consumer, turn)
     transplant = partial(recompute.transplanted, run, stale, consumer.site)
-    yield partial(declared, transplant, effect=restarts.AFRESH)
+    yield partial(_afresh, transplant)
     yield partial(restarts.uncache, old)
     yield partial(blocks.one_step_after_loop, run, backward, turn)
 
@@ -112,7 +111,10 @@ def _inside_the_loop(run: Run, stale: set[Node], consumer: Node, turn: Turn) -> 
     )
     if not isinstance(anchor, ast.stmt) or not all(node.site.within(activation) for node in stale):
         return None
-    return declared(
-        partial(recompute.rebuilt, run, stale, consumer.site, turn.first_began, anchor=anchor),
-        effect=restarts.AFRESH,
+    return _afresh(
+        partial(recompute.rebuilt, run, stale, consumer.site, turn.first_began, anchor=anchor)
     )
+
+
+def _afresh(propose: Proposal) -> Candidate | None:
+    return declared(propose, effect=f"{restarts.AFRESH} That adds a forward pass to each.")

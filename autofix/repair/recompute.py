@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
+from functools import partial
 
-from autofix.analysis.machine import Sighting
+from autofix.analysis.trace import Sighting
 from autofix.faults import Candidate, Keeps, edits
 from autofix.findings import Edit
 from autofix.repair import places
 from autofix.runs import Run
+from autofix.safety import order
 from autofix.sources import Activation, Site, Source
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, leading_to
 from codemods import reorder
 from codemods.document import CannotRewriteError, Change
+
+SECOND_PASS = (
+    "This adds a forward pass, which moves batch-norm statistics and draws dropout once more."
+)
 
 
 def after_update(
@@ -58,16 +64,26 @@ def rebuilt(
     sites = [*(node.site for node in old), *(each.site for each in bindings)]
     assert anchor
     inner = [each for site in sites if (each := places.statement_in(site, activation))]
-    statements = sorted(
-        {places.siblings(source, [each, anchor])[0] for each in inner}, key=source.start
-    )
+    statements = sorted({_unit(source, each, anchor) for each in inner}, key=source.start)
     if any(source.end(each) > source.start(anchor) for each in statements):
         return None
     if _trains(run, activation, statements):
         return None
     statements = _with_fresh_starts(run, activation, statements)
     moved = _movable(run, activation, statements, anchor, time)
-    return _candidate(source, statements, moved, anchor, bindings, detaches)
+    return _candidate(Site(anchor, activation), statements, moved, bindings, detaches)
+
+
+def _unit(source: Source, statement: ast.stmt, anchor: ast.stmt) -> ast.stmt:
+    """What has to be repeated for a statement's sake: a loop or an `if`, but never a whole `with`."""
+    lifted = places.siblings(source, [statement, anchor])[0]
+    inward = reversed(
+        [each for each in source.ancestors(statement) if source.contains(lifted, each)]
+    )
+    units = (
+        each for each in inward if isinstance(each, ast.stmt) and not isinstance(each, ast.With)
+    )
+    return next(units, statement)
 
 
 def _trains(run: Run, activation: Activation, statements: list[ast.stmt]) -> bool:
@@ -98,13 +114,19 @@ def _with_fresh_starts(
                 grown.add(ast.unparse(target))
     starts = [
         each
-        for each in source.block(statements[0])
+        for each in {e: 0 for one in statements for e in _blocks_out_of_with(source, one)}
         if isinstance(each, ast.Assign)
         and each.lineno < statements[-1].lineno
         and _is_blank(each.value)
         and _bound(each) & grown
     ]
     return sorted({*starts, *statements}, key=source.start)
+
+
+def _blocks_out_of_with(source: Source, statement: ast.stmt) -> list[ast.stmt]:
+    outer = source.parents[statement]
+    around = _blocks_out_of_with(source, outer) if isinstance(outer, ast.With) else []
+    return source.block(statement) + around
 
 
 def _is_blank(value: ast.expr) -> bool:
@@ -207,24 +229,29 @@ def _same_turn(made: Site, read: Site, activation: Activation) -> bool:
 
 
 def _candidate(
-    source: Source,
+    landing: Site,
     statements: list[ast.stmt],
     moved: set[ast.stmt],
-    anchor: ast.stmt,
     bindings: list[Sighting],
     detaches: Sequence[Edit],
 ) -> Candidate:
-    indent, lines, changes = reorder.indentation(source, anchor), "", []
+    source, anchor = landing.source, landing.statement
     own = [Change(e.start, e.end, e.text) for e in detaches if e.path == source.path]
+    lines, opened, indent = "", list[ast.With](), reorder.indentation(source, anchor)
     for statement in statements:
+        contexts = _contexts(source, statement, anchor)
+        if contexts != opened:
+            opened = contexts
+            headers, indent = reorder.headers_of(source, contexts, anchor)
+            lines += headers
         if statement in moved:
             heading = reorder.owns_comments(source, statement)
             lines += reorder.moved_lines(source, statement, indent, heading, own)
-            changes += reorder.delete(source, statement, heading)
         else:
             lines += reorder.lines_of(
                 source, statement, indent, own + _unneeded_targets(source, statement, bindings)
             )
+    changes = reorder.delete_all(source, [each for each in statements if each in moved])
     outside = [
         edit
         for edit in detaches
@@ -235,7 +262,21 @@ def _candidate(
     verb = "later" if len(moved) == len(statements) else "again"
     title = f"compute {', '.join(dict.fromkeys(names))} {verb}"
     changes += reorder.put_before(source, anchor, lines)
-    return Candidate(title, edits(source, changes) + outside, gradients=Keeps.MEANT)
+    repeated = [each for each in statements if each not in moved]
+    made = {each.site.node for each in bindings}
+    needs = (
+        partial(order.crosses_nothing, landing, statements, repeated=repeated, refreshes=True),
+        partial(order.same_contexts, landing, statements),
+        partial(order.repeats_no_more, landing, repeated, made),
+    )
+    effect = SECOND_PASS if repeated else ""
+    return Candidate(title, edits(source, changes) + outside, effect, needs, gradients=Keeps.MEANT)
+
+
+def _contexts(source: Source, statement: ast.stmt, anchor: ast.stmt) -> list[ast.With]:
+    """The `with` blocks around the statement that the anchor is not in, outermost first."""
+    around = (each for each in source.ancestors(statement) if isinstance(each, ast.With))
+    return [each for each in around if not source.contains(each, anchor)][::-1]
 
 
 def _unneeded_targets(
@@ -288,4 +329,7 @@ def transplanted(
     if any(each.site.source is not source for each in bindings):
         raise CannotRewriteError("the methods are in different files")
     statements = list(dict.fromkeys(each.site.statement for each in bindings))
-    return _candidate(source, statements, set(), readers[0].statement, bindings, detaches)
+    landing = Site(readers[0].statement, readers[0].activation)
+    candidate = _candidate(landing, statements, set(), bindings, detaches)
+    candidate.needs = (partial(order.repeatable_elsewhere, landing, [e.site for e in bindings]),)
+    return candidate

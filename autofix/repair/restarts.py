@@ -8,7 +8,7 @@ from functools import partial
 from operator import is_
 
 from autofix.analysis.containers import List
-from autofix.analysis.machine import Sighting
+from autofix.analysis.trace import Sighting
 from autofix.faults import Candidate, Keeps, Proposal, edits
 from autofix.repair import places
 from autofix.repair.crossings import (
@@ -16,6 +16,8 @@ from autofix.repair.crossings import (
     name_in,
 )
 from autofix.runs import Run
+from autofix.safety import graphs
+from autofix.safety.doubts import unconditional
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node
 from codemods import reorder
@@ -52,6 +54,7 @@ def empty_lists(run: Run, earlier: Backward, old: set[Node]) -> Candidate | None
                 f"empty {', '.join(map(str, names))} after each update",
                 edits(site.source, reorder.insert_after(site.source, site.node, *lines)),
                 "Each update learns from its own entries alone.",
+                tuple(partial(graphs.only_for_the_loss, str(name), site) for name in names),
                 keeps_values=False,
                 gradients=Keeps.REACH,
             )
@@ -119,6 +122,7 @@ def _restart(run: Run, earlier: Backward, taker: Node, name: str) -> Candidate |
         f"start {name} afresh for each backward pass",
         edits(source, changes),
         "Each backward pass counts its own terms alone.",
+        (partial(graphs.only_for_the_loss, name, end),),
         keeps_values=False,
         gradients=Keeps.REACH,
     )
@@ -135,7 +139,9 @@ def uncache(old: set[Node]) -> Candidate | None:
             if len(decorators) == 1 and any(isinstance(each, ast.Attribute) for each in callers):
                 changes += edits(site.source, [site.source.replace(decorators[0], "property")])
                 break
-    return Candidate("use a plain @property", changes, AFRESH, gradients=Keeps.MEANT)
+    return Candidate(
+        "use a plain @property", changes, AFRESH, (unconditional,), gradients=Keeps.MEANT
+    )
 
 
 def forget(run: Run, earlier: Backward, holders: list[Sighting]) -> Candidate | None:
@@ -146,5 +152,8 @@ def forget(run: Run, earlier: Backward, holders: list[Sighting]) -> Candidate | 
             lines = dict.fromkeys(f"{name} = None" for name in names)
             changes = reorder.insert_after(site.source, site.statement, *lines)
             title = f"forget {', '.join(dict.fromkeys(names))} after each update"
-            return Candidate(title, edits(site.source, changes), AFRESH, gradients=Keeps.MEANT)
+            needs = tuple(partial(graphs.only_for_the_loss, name, site) for name in names)
+            return Candidate(
+                title, edits(site.source, changes), AFRESH, needs, gradients=Keeps.MEANT
+            )
     return None

@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from autofix.faults import Candidate, Fault, RepairStep, edits
+from autofix.safety import graphs
 from autofix.sources import Site
 from autofix.tape.recorder import Tape
 from codemods import arguments
@@ -26,7 +28,7 @@ def flags(steps: Iterable[RepairStep], owners: Collection[int]) -> list[Flag]:
     """Those that were there for the faults of these repairs."""
     served = {
         (_call(site), owner): fault
-        for owner, fault, _ in steps
+        for owner, fault, *_ in steps
         if owner in owners
         for site in fault.retainers()
         if _retains(site)
@@ -47,7 +49,8 @@ def removals(tape: Tape, unwanted: list[Flag]) -> list[RepairStep]:
             with suppress(CannotRewriteError):
                 changes = arguments.switch_off(site.source, site.node, "retain_graph")
                 removal = Candidate("", edits(site.source, changes), "", changes_training=False)
-                steps.append((owner, fault, removal))
+                removal.needs = (partial(graphs.retention_unneeded, site),)
+                steps.append(RepairStep(owner, fault, removal))
     return steps
 
 

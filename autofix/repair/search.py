@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +12,11 @@ from itertools import islice
 
 from autofix.faults import Candidate, Fault, Keeps, RepairStep
 from autofix.findings import Edit
+from autofix.project import Project
 from autofix.repair import intent, patch, reparsing, retention
 from autofix.runs import Run, run
+from autofix.safety import verdict
+from autofix.safety.doubts import Doubt
 from autofix.worlds import ALL, Worlds, witnesses
 from codemods.document import CannotRewriteError, TooDeepError
 
@@ -31,15 +35,24 @@ class State:
 
     run: Run
     faults: list[Fault]
+    origin: Project
     texts: dict[str, str] = field(default_factory=dict)
     hunks: list[patch.Hunk] = field(default_factory=list)
     steps: tuple[RepairStep, ...] = ()
     traced: dict[Worlds, Run] = field(default_factory=dict)
     at_node: dict[Worlds, dict[ast.AST, list[Fault]]] = field(default_factory=dict)  # of those
+    evidence: Run | None = None  # traced, in all worlds
 
     @cached_property
     def count(self) -> Counter[tuple[str, ...]]:
         return Counter(fault.key for fault in self.faults)
+
+    def risk(self, doubt: Doubt) -> str:
+        """With the line as the user has it, before any of these repairs."""
+        source = self.origin.source(doubt.source.path)
+        offset = patch.original_offset(self.hunks, source.path, doubt.source.start(doubt.node))
+        line = bisect_right(source.line_starts, offset)
+        return f"{source.place(min(line, len(source.line_starts) - 1))}: {doubt.text}"
 
 
 class Search:
@@ -65,11 +78,11 @@ class Search:
 
     def repair(self, state: State, fault: Fault, owner: int, depth: int = 0) -> State | None:
         """The state with this fault gone, and those that it was hiding."""
-        for candidate, world in self._candidates(state, fault):
+        for candidate, world, risk in self._candidates(state, fault):
             self.attempts[owner] += 1
             if self.attempts[owner] > MAX_ATTEMPTS:
                 return None
-            after = self._applied(state, [(owner, fault, candidate)])
+            after = self._applied(state, [RepairStep(owner, fault, candidate, risk)])
             if after is None or after.count[fault.key] >= state.count[fault.key]:
                 continue
             if self._passes(state, after, fault, candidate, world) and (
@@ -88,22 +101,22 @@ class Search:
         alike: dict[tuple[Worlds, bool, Keeps], list[RepairStep]] = {}
         edited: set[Edit] = set()
         for owner, fault in faults.items():
-            candidate, world = next(self._candidates(state, fault), (None, 0))
+            candidate, world, risk = next(self._candidates(state, fault), (None, 0, ""))
             if not candidate or candidate.holds or (only_plain and not candidate.is_plain):
                 continue
             if edited.isdisjoint(candidate.edits):
                 promise = world, candidate.keeps_values, candidate.gradients
-                alike.setdefault(promise, []).append((owner, fault, candidate))
+                alike.setdefault(promise, []).append(RepairStep(owner, fault, candidate, risk))
                 edited.update(candidate.edits)
         if not alike:
             return None
         (witness, *_), steps = max(alike.items(), key=lambda each: len(each[1]))
         if len(steps) < 2 or not (after := self._applied(state, steps)):
             return None
-        if not after.count <= state.count - Counter(fault.key for _, fault, _ in steps):
+        if not after.count <= state.count - Counter(step.fault.key for step in steps):
             return None
         # One for each set of worlds, since those decide where a repair is checked.
-        kinds = {fault.worlds: (fault, candidate) for _, fault, candidate in steps}
+        kinds = {fault.worlds: (fault, candidate) for _, fault, candidate, _ in steps}
         passes = all(self._passes(state, after, *each, witness) for each in kinds.values())
         return after if passes else None
 
@@ -121,8 +134,27 @@ class Search:
             state = repaired
         return None
 
-    def _candidates(self, state: State, fault: Fault) -> Iterator[tuple[Candidate, Worlds]]:
-        """Each with the one world that it was worked out in."""
+    def _evidence(self, state: State) -> Run:
+        if not state.evidence:
+            first = state.run
+            alike = None if first.branched else next(iter(state.traced.values()), None)
+            state.evidence = alike or run(first.project, first.entry, first.conditions, traced=True)
+            self.budget -= 0 if alike else state.evidence.work
+        return state.evidence
+
+    def _candidates(self, state: State, fault: Fault) -> Iterator[tuple[Candidate, Worlds, str]]:
+        """Each with the one world that it was worked out in, and its risk."""
+        worlds: dict[int, Worlds] = {}
+
+        def proposed() -> Iterator[Candidate]:
+            for candidate, world in self._proposed(state, fault):
+                worlds[id(candidate)] = world
+                yield candidate
+
+        for candidate, doubt in verdict.ranked(proposed(), fault, lambda: self._evidence(state)):
+            yield candidate, worlds[id(candidate)], state.risk(doubt) if doubt else ""
+
+    def _proposed(self, state: State, fault: Fault) -> Iterator[tuple[Candidate, Worlds]]:
         twins = (self._twin(state, fault, world) for world in witnesses(fault.worlds, WORLDS_TRIED))
         tried = []
         for twin, world in islice(filter(None, twins), WORLDS_CHECKED):
@@ -136,7 +168,7 @@ class Search:
                     signature = (
                         candidate.edits,
                         candidate.keeps_values,
-                        candidate.risk,
+                        candidate.guess,
                         candidate.gradients,
                     )
                     if signature not in tried:
@@ -158,7 +190,7 @@ class Search:
 
     def _applied(self, state: State, steps: Sequence[RepairStep]) -> State | None:
         project = state.run.project
-        changes = {edit: owner for owner, _, candidate in steps for edit in candidate.edits}
+        changes = {edit: step.owner for step in steps for edit in step.candidate.edits}
         olds = [project.source(path) for path in sorted({edit.path for edit in changes})]
         if patch.overlap(list(changes)) or any(source.library for source in olds):
             return None
@@ -169,7 +201,7 @@ class Search:
         self.budget -= after.work
         hunks = patch.extend(state.hunks, changes, {old.path: old.text for old in olds})
         texts = state.texts | {new.path: new.text for new in news}
-        return State(after, self.detect(after), texts, hunks, (*state.steps, *steps))
+        return State(after, self.detect(after), state.origin, texts, hunks, (*state.steps, *steps))
 
     def _passes(
         self, before: State, after: State, fault: Fault, candidate: Candidate, witness: Worlds
@@ -185,6 +217,10 @@ class Search:
             and candidate.gradients is Keeps.UNCHECKED
         ):
             return True
+        if candidate.gradients is not Keeps.UNCHECKED and intent.starves(
+            before.run.tape, after.run.tape
+        ):
+            return False
         may_leak = any(not each.raises and not each.local for each in after.faults)
         worlds = [witness]
         if before.run.branched:  # the edited code also runs where nothing is wrong
@@ -215,6 +251,11 @@ class Search:
 
     def _released(self, state: State, flags: list[retention.Flag]) -> State | None:
         steps = retention.removals(state.run.tape, flags)
+        steps = [
+            each
+            for each in steps
+            if not any(any(need(self._evidence(state))) for need in each.candidate.needs)
+        ]
         after = self._applied(state, steps) if steps else None
         return after if after and after.run.tape.complete and after.count <= state.count else None
 

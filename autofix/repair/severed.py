@@ -61,7 +61,7 @@ def _reconnect(run: Run, backward: Backward, origins: list[Cut]) -> Candidate:
         f"keep {origins[0].site.quote} in the graph",
         outer,
         "The term now trains the weights behind it.",
-        "the cut may be meant, and undoing it changes how the model trains",
+        guess="the cut may be meant, and undoing it changes how the model trains",
         keeps_values=False,
     )
 

@@ -42,7 +42,7 @@ def _detached(code: str, value: Value, depth: int) -> str:
         return _record(code, fields, depth)
     if isinstance(value, List) and value.fields:
         return _record(code, dict(zip(value.fields, value.parts(), strict=True)), depth)
-    if isinstance(value, List | Dict):
+    if isinstance(value, List | Dict) and value.is_builtin and not getattr(value, "factory", None):
         return _collection(code, value, depth)
     raise CannotRewriteError("the state is not a plain collection of tensors")
 

@@ -8,18 +8,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 
-from autofix.faults import Candidate, Keeps, Proposal, declared, edits
+from autofix.faults import SAME_TRAINING, Candidate, Keeps, Proposal, declared, edits
 from autofix.findings import Edit
 from autofix.repair import blocks, carried, prebuilt, recompute, restarts
-from autofix.repair.places import detaching, uses
+from autofix.repair.places import detached, detaching, uses
 from autofix.runs import Run
-from autofix.sources import Turn
-from autofix.tape.cuts import SUMS, cuts_behind, origins
+from autofix.safety import graphs, order
+from autofix.sources import Site, Turn
+from autofix.tape.cuts import SUMS, cuts_behind, origins, sum_tree
 from autofix.tape.events import Backward, Step
 from autofix.tape.graph import Edge, Node, leading_to, upstream
 from autofix.tape.staleness import Stale
 from autofix.tape.training import Round, may_cooperate, round_of, share_a_score, turns_apart
-from codemods import arguments
+from codemods import arguments, losses
 from codemods.document import CannotRewriteError
 
 DETACHED = "Each loss trains only what its own step updates."
@@ -70,6 +71,13 @@ class Conflict:
                 found += [(node, edge.node) for edge in node.inputs if edge.node in needless]
         return found
 
+    def dead_terms(self, side: Side) -> list[Site]:
+        """The terms of its loss that are made of nothing but what a detach would cut off."""
+        cut = {node for _, node in self.needless_edges(side)}
+        behind = leading_to(side.backward.reached, cut)
+        terms = sum_tree(side.backward)
+        return [each.site for each in terms if each in behind and each not in side.useful][:1]
+
     def reuses_a_cut_score(self) -> bool:
         """Whether the second loss takes up a score of its own network's detached output.
 
@@ -83,6 +91,15 @@ class Conflict:
             if not weighs_a_live_term and origins(cuts_behind(nodes), meant):
                 return True
         return False
+
+    def is_only_out_of_order(self) -> bool:
+        """Whether the first pass needs nothing of the second's graph, nor the weights it trains."""
+        trained = {leaf.storage for leaf in self.second.round.leaves}
+        return not any(
+            (node in self.second.backward.reached and not node.leaf)
+            or any(each.storage in trained for each in node.saved)
+            for node in self.first.backward.reached
+        )
 
     def possible_partner(self) -> Step | None:
         """The step of the later of two networks in a row, if both losses may be meant for both."""
@@ -104,9 +121,9 @@ def proposals(run: Run, backward: Backward, stale: list[Stale]) -> Iterator[Prop
         yield from _proposals(conflict, turn)
         return
     if not share_a_score(earlier, backward, partner):  # they have nothing to fight over
-        yield partial(declared, partial(_step_after_both, conflict), risk=TWO_READINGS)
+        yield partial(declared, partial(_step_after_both, conflict), guess=TWO_READINGS)
     for propose in _proposals(conflict, turn):
-        yield partial(declared, propose, risk=TWO_READINGS)
+        yield partial(declared, propose, guess=TWO_READINGS)
 
 
 def _proposals(conflict: Conflict, turn: Turn | None) -> Iterator[Proposal]:
@@ -123,6 +140,7 @@ def _proposals(conflict: Conflict, turn: Turn | None) -> Iterator[Proposal]:
     one_step = any({first.backward, backward} <= set(each.backwards) for each in halves)
     if one_step and not (adds_up and turn):
         yield partial(_retain, conflict)
+        yield partial(_sum, conflict)
     if all(side.round.leaves or not side.round.steps for side in (first, second)):
         for outermost in (True, False):
             yield partial(_detach, conflict, [second], outermost)
@@ -147,13 +165,32 @@ def _step_after_both(conflict: Conflict) -> Candidate | None:
 
 def _reorderings(conflict: Conflict) -> Iterator[Proposal]:
     first, second = conflict.first, conflict.second
-    for transplant in (False, True):
-        for sides in ([first, second], [second], []):
-            yield partial(_compute_again, conflict, sides, transplant, retain=False)
-        yield partial(_compute_again, conflict, [second], transplant, retain=True)
-    if first.round.steps != second.round.steps:
-        yield partial(blocks.swap, conflict.run, first.round, second.round)
+    rebuilds = [
+        partial(_compute_again, conflict, sides, transplant, retain)
+        for transplant in (False, True)
+        for sides, retain in (
+            ([first, second], False),
+            ([second], False),
+            ([], False),
+            ([second], True),
+        )
+    ]
+    yield from (partial(_without_second_pass, propose) for propose in rebuilds)
+    swap = partial(blocks.swap, conflict.run, first.round, second.round)
+    has_two_updates = first.round.steps != second.round.steps
+    if has_two_updates and conflict.is_only_out_of_order():
+        yield swap
+    yield from rebuilds
+    if has_two_updates:
+        yield swap
+        # Right only if what the first pass leaves behind is cleared, which the search checks.
+        yield partial(declared, partial(_retain, conflict), effect=SAME_TRAINING)
         yield partial(blocks.restrict, conflict.run, first.round, second.round)
+
+
+def _without_second_pass(propose: Proposal) -> Candidate | None:
+    candidate = propose()
+    return None if candidate and recompute.SECOND_PASS in candidate.effect else candidate
 
 
 def _retaining(backward: Backward) -> list[Edit]:
@@ -169,7 +206,24 @@ def _retain(conflict: Conflict) -> Candidate | None:
     earlier = dict.fromkeys(each.earlier for each in conflict.stale)
     title = f"retain the graph in {conflict.first.backward.site.quote}"
     changes = [edit for each in earlier for edit in _retaining(each)]
-    return Candidate(title, changes, BOTH_LOSSES, gradients=Keeps.MEANT)
+    need = partial(graphs.may_be_retained, conflict.first.backward.site)
+    return Candidate(title, changes, BOTH_LOSSES, (need,), gradients=Keeps.MEANT)
+
+
+def _sum(conflict: Conflict) -> Candidate | None:
+    first, second = conflict.first.backward.site, conflict.second.backward.site
+    if first.activation is not second.activation or first.turn is not second.turn:
+        return None
+    source, moved = second.source, [first.statement]
+    changes = losses.add_up(source, first.statement, second.statement)
+    needs = (
+        partial(order.crosses_nothing, second, moved),
+        partial(order.same_conditions, second, moved),
+    )
+    title = "add the two losses, for one backward pass"
+    return Candidate(
+        title, edits(source, changes), BOTH_LOSSES, needs, keeps_values=False, gradients=Keeps.REACH
+    )
 
 
 def _detach(conflict: Conflict, sides: list[Side], outermost: bool) -> Candidate | None:
@@ -179,8 +233,11 @@ def _detach(conflict: Conflict, sides: list[Side], outermost: bool) -> Candidate
     if not all(found):
         return None
     sites = [site for each in found for site in each]
-    title = ", ".join(dict.fromkeys(f"{site.source.code(site.node)}.detach()" for site in sites))
-    return Candidate(title, detaching(sites), DETACHED, gradients=Keeps.MEANT)
+    candidate = replace(detached(sites, DETACHED), gradients=Keeps.MEANT)
+    if dead := [site for side in sides for site in conflict.dead_terms(side)]:
+        candidate.needs += (partial(graphs.terms_stay_alive, dead),)
+        candidate.effect = f"{DETACHED} {dead[0].in_project().quote} trains nothing."
+    return candidate
 
 
 def _compute_again(
@@ -208,14 +265,19 @@ def _compute_again(
     spoilt |= {consumer for consumer, _ in second_edges if consumer in first.backward.reached}
     if not spoilt:
         return None
+    second_uses = uses(conflict.run, second_edges, True)
     candidate = recompute.after_update(
-        conflict.run, second.backward, spoilt, conflict.time,
-        detaching(uses(conflict.run, second_edges, True)), transplant,
-    )  # fmt: skip
+        conflict.run, second.backward, spoilt, conflict.time, detaching(second_uses), transplant
+    )
     if candidate:
         candidate.edits += detaching(first_uses) + (_retaining(first.backward) if retain else [])
+        candidate.needs += (partial(graphs.cut_unneeded, first_uses + second_uses),)
+        if retain:
+            candidate.needs += (partial(graphs.may_be_retained, first.backward.site),)
         if first_uses:
             names = ", ".join(dict.fromkeys(site.source.code(site.node) for site in first_uses))
             candidate.title = f"detach {names} for the first loss, and {candidate.title}"
-        candidate.effect = RESCORED
+        cuts = DETACHED if first_uses or second_uses else ""
+        stepped = RESCORED if first.round.steps != second.round.steps else ""
+        candidate.effect = " ".join(filter(None, [stepped or cuts, candidate.effect]))
     return candidate

@@ -42,6 +42,10 @@ class StaleGraph(Fault):
     def carried(self) -> bool:
         return turns_apart(self.first.earlier, self.backward) is not None
 
+    @property
+    def raised_at(self) -> Site:
+        return self.backward.site
+
     def causes(self) -> Iterable[Site]:
         return [self.reuse.in_project(), self.first.node.site.in_project()]
 

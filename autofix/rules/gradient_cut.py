@@ -55,6 +55,10 @@ class Severed(Fault):
         self.site = self.cuts[0].site.in_project()
         self.worlds = usual(self.backward.worlds)
 
+    @property
+    def raised_at(self) -> Site:
+        return self.backward.site
+
     def causes(self) -> Iterable[Site]:
         return [cut.site.in_project() for cut in self.cuts[1:]]
 

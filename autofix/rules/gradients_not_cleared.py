@@ -64,7 +64,7 @@ class NotCleared(Fault):
         return clearing.for_leftovers(run, self.step, self.new)
 
 
-def _repeats(step: Step, optimized: set[Leaf]) -> Fault | None:
+def _repeats(tape: Tape, step: Step, optimized: set[Leaf]) -> Fault | None:
     for leaf, arrived in step.arrived.items():
         if not step.optimizer and leaf in optimized:
             continue  # a perturbation by hand, as in adversarial training
@@ -72,13 +72,18 @@ def _repeats(step: Step, optimized: set[Leaf]) -> Fault | None:
             before = old.steps[0]
             if before is step or before.optimizer is not step.optimizer:
                 continue
-            fresh = (new for new, _ in arrived if new.backward.time > before.time)
+            fresh = [new for new, _ in arrived if new.backward.time > before.time]
+            if fresh and any(before.time < time < fresh[0].backward.time for time in tape.refills):
+                continue  # what was left is rescaled by hand, as for momentum
+            # Passes that another optimizer has stepped on since were not made for this one.
+            since = max(each.time for each in tape.steps if each.time < step.time)
+            fresh.sort(key=lambda new: new.backward.time < since)
             # In every world with both steps: a clearing under some condition may be meant.
             worlds = step.worlds & before.worlds & old.worlds & AS_SHIPPED
             if (
                 worlds
                 and not worlds & ~held
-                and (new := next(fresh, None))
+                and (new := next(iter(fresh), None))
                 and (step.optimizer or leaf.storage.writes)
                 and worlds & new.worlds
             ):
@@ -88,7 +93,7 @@ def _repeats(step: Step, optimized: set[Leaf]) -> Fault | None:
 
 def find(tape: Tape) -> Iterator[Fault]:
     optimized = {leaf for step in tape.steps if step.optimizer for leaf in step.arrived}
-    return filter(None, (_repeats(step, optimized) for step in tape.steps))
+    return filter(None, (_repeats(tape, step, optimized) for step in tape.steps))
 
 
 RULE = Rule(

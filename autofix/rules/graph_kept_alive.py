@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from autofix.faults import Candidate, Fault, Keeps, Proposal, Rule, Story, edits
+from autofix.safety import graphs
+from autofix.sources import Site
 from autofix.tape.graph import Node
 from autofix.tape.recorder import Tape
 
@@ -66,6 +69,7 @@ class KeptAlive(Fault):
                     changes[0].text,
                     edits(self.site.source, changes),
                     "The model trains as before, in less memory.",
+                    (partial(graphs.cut_unneeded, [Site(kept, self.site.activation)]),),
                     gradients=Keeps.MEANT,
                     changes_training=False,
                 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autofix.faults import Candidate, Fault, Proposal, Rule, Story, edits
+from autofix.safety.doubts import unconditional
 from autofix.sources import Site
 from autofix.tape.recorder import Tape
 from autofix.worlds import Worlds
@@ -67,7 +68,7 @@ class InferenceUse(Fault):
         if has_arguments or not isinstance(name, ast.Attribute) or name.attr != "inference_mode":
             return None
         code = f"{source.code(name.value)}.no_grad()"
-        return Candidate(code, edits(source, [source.replace(node, code)]))
+        return Candidate(code, edits(source, [source.replace(node, code)]), needs=(unconditional,))
 
 
 def find(tape: Tape) -> Iterator[Fault]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from autofix.faults import Fault, Proposal, Rule, Story, place
+from autofix.faults import Fault, Proposal, Rule, Story
 from autofix.sources import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, Saved, Write
@@ -58,6 +58,10 @@ class Overwrite(Fault):
         self.site = self.write.site.in_project()
         self.raises = not self.write.hidden
 
+    @property
+    def raised_at(self) -> Site:
+        return self.backward.site
+
     def causes(self) -> Iterable[Site]:
         return [self.saver.site.in_project(), *filter(None, [self.write.layer])]
 
@@ -66,7 +70,7 @@ class Overwrite(Fault):
 
     def story(self) -> Story:
         kept = "output" if self.saved.is_output else "input"
-        built = f" (built at {place(self.saver.layer)})" if self.saver.layer else ""
+        built = f" (built at {self.saver.layer.place})" if self.saver.layer else ""
         notes = [
             (
                 self.saver.site,

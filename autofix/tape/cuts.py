@@ -42,7 +42,7 @@ def _is_scaling(node: Node) -> bool:
     )
 
 
-def _sum_tree(backward: Backward) -> list[Node]:
+def sum_tree(backward: Backward) -> list[Node]:
     """The sums and scalings that join a loss, and its terms."""
     nodes = [edge.node for edge in backward.roots]
     seen = set(nodes)
@@ -59,7 +59,7 @@ def useless_terms(tape: Tape, backward: Backward, trained: set[Leaf]) -> list[Cu
         return []
     suspects: set[Cut] = set()
     deliberate: set[Cut] = set()
-    for node in _sum_tree(backward):
+    for node in sum_tree(backward):
         if node.operation in SUMS or _is_scaling(node):
             (suspects if node.operation in SUMS else deliberate).update(cuts_behind([node]))
             continue
@@ -81,7 +81,7 @@ def _is_counted(tape: Tape, backward: Backward, cut: Cut) -> bool:
         return False
     nodes = [edge.node for edge in cut.sources if not edge.node.leaf]
     for each in tape.backwards:
-        counted = _sum_tree(each) if each is backward else each.reached
+        counted = sum_tree(each) if each is backward else each.reached
         if each.time <= backward.time and any(node in counted for node in nodes):
             return True
     differences = (node for node in nodes if node.operation == "sub")

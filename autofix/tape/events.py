@@ -56,6 +56,7 @@ class Step:
     optimizer: Optimizer | None  # None for an update written by hand
     arrived: dict[Leaf, list[tuple[Contribution, Worlds]]] = field(default_factory=dict)
     through_scaler: bool = False
+    may_be_skipped: bool = False  # by a wrapper that accumulates gradients over several calls
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -68,7 +69,7 @@ class Clear:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Adjustment:
-    """Clipping, unscaling or scheduling: it belongs with the step of these leaves."""
+    """Clipping, unscaling, scheduling or a use of `.grad`: it belongs with these leaves' step."""
 
     site: Site
     time: int

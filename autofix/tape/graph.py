@@ -31,6 +31,11 @@ CutKind = Literal[
 ]
 
 
+# A dtype, as the promotion of some sources: dtypes by name, and memory of unknown dtype.
+Dtypes = frozenset[object]
+WEIGHTS: Dtypes = frozenset({"weights"})  # whichever dtype the networks are run in
+
+
 class Edge(NamedTuple):
     node: Node
     worlds: Worlds
@@ -63,6 +68,7 @@ class Storage:
     from_caller: bool = False  # it comes from code that we do not have
     stands_in: bool = False  # for all that a layer returns, in a sketch
     inference: Site | None = None  # the inference_mode block that made it
+    dtypes: Dtypes | None = None  # in a traced run, unless nothing is known
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -80,6 +86,7 @@ class Write:
     step: Step | None = None
     through_view: bool = False
     widens: bool = False  # out of place, the result would have a wider dtype
+    dtypes: tuple[Dtypes, Dtypes] | None = None  # of the target and the operands, in a traced run
     refused: bool = False
     unseen_by_graph: bool = False  # under no_grad, to a tensor that has a graph
     is_assignment: bool = False  # to a slice or a mask

@@ -44,13 +44,15 @@ class Tape:
         self.rebindings: list[Rebinding] = []
         self.graph_writes: list[Write] = []  # in-place operations that autograd recorded
         self.holders: list[Node] = []  # sums and appends in loops, which may keep graphs alive
-        self.written_at: set[object] = set()  # the code of every write
+        self.writes_at: dict[object, list[Write]] = {}  # by their code
         self.refills: list[int] = []  # when gradients were set by hand
         self.leaves: list[Leaf] = []
         self.recording: Worlds = ALL
         self.pause: Cut | None = None  # the no_grad block that we are in
         self.saving = Saving()
         self.gradients_watched = False  # by hooks, which may be all that a backward is for
+        self.accumulating = False  # a wrapper lets only some steps and clearings through
+        self.one_pass: Site | None = None  # a wrapper that allows one backward for each forward
         self.lost_track = False  # a graph went where we could not follow it
         self.complete = True  # the run reached its end
 
@@ -104,7 +106,7 @@ class Tape:
         write.step, leaf.gradient_read = last, False
 
     def _begin_step(self, site: Site, worlds: Worlds, optimizer: Optimizer | None) -> Step:
-        step = Step(site, self.tick(), worlds, optimizer)
+        step = Step(site, self.tick(), worlds, optimizer, may_be_skipped=self.accumulating)
         self.events.append(step)
         self.steps.append(step)
         return step

@@ -122,7 +122,7 @@ class Mender:
                 continue
             if not attempt.on_paper and proof.verdict is not Verdict.IDENTICAL:
                 risk = UNPROVEN if proof.verdict is Verdict.NO_REFERENCE else CHANGES_TRAINING
-                finding = replace(finding, fix=replace(fix, risk=risk))
+                finding = replace(finding, fix=replace(fix, risk=fix.risk or risk))
             if not self._projects.allows(finding):
                 self._withheld = Entry(finding, stage.disk, proof)
                 return None

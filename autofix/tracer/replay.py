@@ -6,12 +6,14 @@ The tape that it writes holds just the fault, with the few reads that the rule's
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from autofix.analysis.machine import Machine, Sighting, Trace
+from autofix.analysis.machine import Machine
+from autofix.analysis.trace import Sighting, Trace
 from autofix.entries import Entry
-from autofix.faults import Fault, Proposal
+from autofix.faults import Candidate, Fault, Proposal
 from autofix.frameworks.library import Frameworks
 from autofix.frameworks.table import table
 from autofix.frameworks.tensors import Tensor
@@ -24,6 +26,7 @@ from autofix.rules import (
     view_written_in_place,
 )
 from autofix.runs import outcome
+from autofix.safety import verdict
 from autofix.sources import Site
 from autofix.tape.events import Backward, Refusal
 from autofix.tape.graph import Cut, Edge, Node, Saved, Storage, Write
@@ -31,6 +34,7 @@ from autofix.tracer import stale_graphs
 from autofix.tracer.sites import Sites, is_module, operand
 from autofix.tracer.trace import Event
 from autofix.worlds import ALL, Conditions
+from codemods.document import CannotRewriteError
 
 Call = dict[str, Any]  # as the probe's `Call.describe` gives it
 _SPELLINGS = ("torch.nn.functional.{}!", "torch.nn.functional.{}", "torch.{}")
@@ -44,7 +48,7 @@ class OutsideProjectError(Exception):
 class Replay:
     def __init__(self, project: Project) -> None:
         self._sites = Sites(project)
-        self._reads = Trace()
+        self._reads = Trace(is_whole=False)
         self._m = Machine(project, Frameworks(), Conditions(), ALL, 0, self._reads)
         self._tape = self._m.tape
         self._unsure: set[Fault] = set()
@@ -67,11 +71,16 @@ class Replay:
             pass
         return []
 
-    def proposals(self, fault: Fault) -> Iterator[Proposal]:
-        if fault in self._unsure:
-            return iter(())
+    def repairs(self, fault: Fault) -> Iterator[tuple[Candidate, str]]:
+        """Best first, each with its risk."""
         entry = Entry("script", fault.site.source.path)
-        return fault.proposals(outcome(self._m, entry, self._reads, work=0))
+        run = outcome(self._m, entry, self._reads, work=0)
+        proposals = () if fault in self._unsure else fault.proposals(run)
+        for candidate, doubt in verdict.ranked(_built(proposals), fault, lambda: run):
+            yield (
+                candidate,
+                f"{doubt.source.place(doubt.node.lineno)}: {doubt.text}" if doubt else "",
+            )
 
     def _site(self, call: Call) -> Site:
         if site := self._sites.of(call["frames"]):
@@ -193,6 +202,12 @@ class Replay:
         fault.rule = gradient_cut.RULE.name
         self._unsure.add(fault)  # one run cannot tell which of the cuts were meant
         return fault
+
+
+def _built(proposals: Iterable[Proposal]) -> Iterator[Candidate]:
+    for propose in proposals:
+        with suppress(CannotRewriteError):
+            yield from filter(None, [propose()])
 
 
 def _outermost(site: Site) -> Site:

@@ -14,8 +14,10 @@ from functools import cached_property, partial
 from autofix.faults import Candidate, Fault, Proposal, Story, edits
 from autofix.repair import places, shapes
 from autofix.repair.carried import TRUNCATED
+from autofix.repair.shared_graphs import DETACHED
 from autofix.rules import graph_freed, stepped_before_backward
 from autofix.rules._stale import StaleGraph
+from autofix.safety import graphs
 from autofix.sources import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, Write
@@ -128,7 +130,9 @@ def _retain(backward: Site) -> Candidate | None:
     if not isinstance(backward.node, ast.Call):
         return None
     changes = arguments.assign(backward.source, backward.node, "retain_graph", "True")
-    return places.rewritten(backward.source, backward.node, changes)
+    return places.rewritten(
+        backward.source, backward.node, changes, partial(graphs.may_be_retained, backward)
+    )
 
 
 def _alternatives(uses: Sequence[Use]) -> Iterator[list[Site]]:
@@ -139,14 +143,8 @@ def _alternatives(uses: Sequence[Use]) -> Iterator[list[Site]]:
         yield list({site.node: site for site in chosen}.values())
 
 
-def _detaching(uses: Sequence[Use], effect: str = "") -> Iterator[Proposal]:
-    def at(sites: list[Site]) -> Candidate:
-        title = ", ".join(f"{site.source.code(site.node)}.detach()" for site in sites)
-        candidate = Candidate(title, places.detaching(sites))
-        candidate.effect = effect or candidate.effect
-        return candidate
-
-    return (partial(at, sites) for sites in _alternatives(uses))
+def _detaching(uses: Sequence[Use], effect: str = DETACHED) -> Iterator[Proposal]:
+    return (partial(places.detached, sites, effect) for sites in _alternatives(uses))
 
 
 def _detaching_once(uses: Sequence[Use], backward: Site) -> Iterator[Proposal]:
@@ -161,7 +159,8 @@ def _detaching_once(uses: Sequence[Use], backward: Site) -> Iterator[Proposal]:
         changes = edits(
             caller.source, reorder.insert_after(caller.source, caller.statement, *lines)
         )
-        return Candidate(f"detach {', '.join(names)} after each backward", changes, TRUNCATED)
+        title = f"detach {', '.join(names)} after each backward"
+        return Candidate(title, changes, TRUNCATED, (partial(graphs.cut_unneeded, sites),))
 
     for sites in _alternatives(uses):
         if all(isinstance(site.node, ast.Name | ast.Attribute) for site in sites):

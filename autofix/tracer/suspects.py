@@ -14,6 +14,7 @@ from autofix.logs.checking import LoggedProjects, edited
 from autofix.logs.culprit import RULES, Clues, mentions
 from autofix.project import Project
 from autofix.repair import aliases, overwrites, places
+from autofix.repair.carried import TRUNCATED
 from autofix.rules.leaf_written_in_place import LeafWrite
 from autofix.rules.saved_tensor_overwritten import Overwrite
 from autofix.rules.view_written_in_place import ViewWrite
@@ -24,8 +25,6 @@ from autofix.tracer.trace import Event, crash_of
 from autofix.workspace.projects import Overrides
 from codemods import clone
 from codemods.document import CannotRewriteError
-
-ONE_RUN = "only one run supports it, and other code may rely on the write"
 
 
 @dataclass(frozen=True)
@@ -74,19 +73,14 @@ class Suspect:
         tried: set[tuple[Edit, ...]] = set()
         for fault in self._faults[:1]:
             write = _write_of(fault)
-            for propose in self._replay.proposals(fault):
-                try:
-                    candidate = propose()
-                except CannotRewriteError:
-                    continue
-                if not candidate or (changes := tuple(sorted(set(candidate.edits)))) in tried:
+            for candidate, risk in self._replay.repairs(fault):
+                if (changes := tuple(sorted(set(candidate.edits)))) in tried:
                     continue
                 tried.add(changes)
                 shared = write is not None and not _is_own(write)
-                risk = candidate.risk or (ONE_RUN if shared else "")
                 fix = Fix(candidate.title, changes, candidate.effect, risk)
-                # A write's repair has to keep the gradients, whatever it says of itself.
-                change = "" if write or fix.effect == SAME_TRAINING else fix.effect
+                # Whatever it says of itself, only a truncation may change the steps' gradients.
+                change = fix.effect if fix.effect == TRUNCATED else ""
                 finding = replace(self.findings[0], fix=fix, advice="")
                 needs_reference = shared and not isinstance(fault, LeafWrite)
                 yield Attempt(finding, replace(claim, change=change), False, needs_reference)

@@ -35,6 +35,12 @@ class Disk:
     def exists(self, path: str) -> bool:
         return os.path.exists(path)
 
+    def names_in(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(folder))
+        except OSError:
+            return []
+
     def edited(self, texts: Mapping[str, str]) -> Disk:
         """The files as they would be with these sources in them. Nothing is written."""
         view = Disk()

@@ -21,6 +21,8 @@ ANY_COLLECTION = ("Iterable", "Sized", "Collection", "Container")
 
 
 class Container(Value):
+    is_builtin = True  # unlike a deque or a defaultdict, which a literal does not build
+
     def fingerprint(self, depth: int = 0) -> int:
         if depth > FINGERPRINT_DEPTH:
             return 0

@@ -1,0 +1,103 @@
+"""Finds the code, anywhere in the project, that may use something and that a run did not reach."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from autofix.files import UnreadableError
+from autofix.runs import Run
+from autofix.safety.doubts import Doubt, doubt
+from autofix.sources import Site, Source
+
+CALLED_THROUGH_INSTANCE = ("forward", "__call__")
+Mention = ast.Name | ast.Attribute
+
+
+class UnsearchableError(Exception):
+    """Some of the project's code cannot be searched. The message says why."""
+
+
+def unreached_mentions(run: Run, name: str, near: Site) -> Iterator[tuple[Source, ast.expr]]:
+    """Raises UnsearchableError."""
+    project = run.project
+    own = [each.path for each in run.imported if not each.library]
+    paths = project.files_under(project.root_of([run.entry.path, near.source.path, *own]))
+    if paths is None:
+        raise UnsearchableError("the project has too many files to search")
+    for path in paths:
+        try:
+            source = project.source(path) if name in project.files.read(path) else None
+        except UnreadableError as error:
+            raise UnsearchableError(f"{path} {error}") from None
+        if source and not _has_its_own(run, source, name, near.source):
+            yield from ((source, node) for node in _unreached(run, source, name))
+
+
+def _has_its_own(run: Run, source: Source, name: str, home: Source) -> bool:
+    """Whether the file means something of the same name that another file defines."""
+    if source.path == home.path or not _defines(home, name):
+        return False
+    for node in source.tree.body:
+        if isinstance(node, ast.ImportFrom) and any(each.name == name for each in node.names):
+            if node.level:
+                folder = os.path.normpath(os.path.join(source.path, *[os.pardir] * node.level))
+                stem: str | None = os.path.join(folder, *(node.module or "").split("."))
+            else:
+                stem = run.project.find(node.module or "", source.path)
+            path = stem and run.project.locate(stem)
+            with suppress(UnreadableError):
+                return bool(path and path != home.path and _defines(run.project.source(path), name))
+            return False
+    return _defines(source, name)
+
+
+def _defines(source: Source, name: str) -> bool:
+    return any(getattr(each, "name", "") == name for each in source.tree.body)
+
+
+def _unreached(run: Run, source: Source, name: str) -> Iterator[ast.expr]:
+    nodes = list(ast.walk(source.tree))
+    renamed = {e.asname for e in nodes if isinstance(e, ast.alias) and e.name == name and e.asname}
+    for node in nodes:
+        match node:
+            case ast.Name(id=spelled, ctx=ast.Load()) | ast.Attribute(attr=spelled, ctx=ast.Load()):
+                is_mention = spelled == name or spelled in renamed
+            case ast.Constant(value=text):
+                is_mention = text == name and isinstance(source.parents[node], ast.Call)
+            case _:
+                continue
+        if is_mention and source.statement(node) not in run.trace.statements:
+            yield node
+
+
+def unknown_callers(run: Run, inside: Site) -> Iterator[Doubt]:
+    """Other ways into the function in which this site lies."""
+    activation = inside.activation
+    function, caller = activation.function, activation.caller
+    if function is None or isinstance(function, ast.Lambda) or inside.source.library:
+        return
+    owner, name = inside.source.parents[function], function.name
+    if isinstance(owner, ast.ClassDef) and name in (*CALLED_THROUGH_INSTANCE, "__init__"):
+        name = owner.name
+        if caller and isinstance(layer := getattr(caller.node, "func", None), ast.Attribute):
+            for node in _unreached(run, caller.source, layer.attr):
+                if _is_called(caller.source, node):
+                    yield _may_rely(caller.source, node, name)
+    try:
+        for source, node in unreached_mentions(run, name, inside):
+            if getattr(getattr(source.parents[node], "func", None), "id", "") != "isinstance":
+                yield _may_rely(source, node, name)
+    except UnsearchableError as error:
+        yield doubt(inside, f"may have callers that autofix cannot see: {error}")
+
+
+def _is_called(source: Source, node: ast.expr) -> bool:
+    return getattr(source.parents[node], "func", None) is node
+
+
+def _may_rely(source: Source, node: ast.expr, name: str) -> Doubt:
+    statement = source.quote(source.statement(node))
+    return Doubt(source, node, f"{statement} also uses `{name}`, and may rely on the write")

@@ -1,0 +1,38 @@
+"""What a precondition is, and what it says when it is not proved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from autofix.runs import Run
+from autofix.sources import Site, Source
+from codemods.document import Located
+
+
+class Doubt(NamedTuple):
+    source: Source
+    node: Located
+    text: str
+    is_harm: bool = False  # the edit is seen to be wrong, and is not offered at all
+
+
+# It is given a traced run of the unedited program in all worlds, and holds if it yields nothing.
+Precondition = Callable[[Run], Iterable[Doubt]]
+
+
+def doubt(site: Site, text: str, is_harm: bool = False) -> Doubt:
+    """`text` goes on from the quoted code of the site."""
+    site = site.in_project()
+    return Doubt(site.source, site.node, f"{site.quote} {text}", is_harm)
+
+
+def unconditional(run: Run) -> Iterable[Doubt]:
+    """For an edit that gives the same values and gradients in any program."""
+    return ()
+
+
+def only_traced(run: Run, site: Site) -> list[Doubt]:
+    """A doubt if the run is what the tracer saw of one fault, which proves no absence."""
+    text = "was seen in one run alone, which cannot show what other code relies on"
+    return [] if run.trace.is_whole else [doubt(site, text)]

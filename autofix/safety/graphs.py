@@ -1,0 +1,138 @@
+"""Preconditions of the edits that cut, keep or restart a graph."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from autofix.analysis.functions import own_nodes
+from autofix.frameworks.tensors import edges_of, tensors_in
+from autofix.runs import Run
+from autofix.safety import flow, order
+from autofix.safety.doubts import Doubt, doubt, only_traced
+from autofix.safety.effects import may_reach_training
+from autofix.sources import BACKWARD_CALLS, Site, Source
+from autofix.tape.graph import leaves_behind
+
+PASSES = (*BACKWARD_CALLS, "grad")
+
+
+def cut_unneeded(sites: Sequence[Site], run: Run) -> Iterator[Doubt]:
+    """No pass that the run missed needs the graph behind these expressions.
+
+    The search compares the gradients of the passes that it has followed.
+    """
+    for site in sites:
+        yield from only_traced(run, site)
+        if not run.trace.is_whole:
+            return
+        yield from _lost_parameters(run, site)
+        cut = order.places(ast.walk(site.node), ast.Load)
+        results = order.places(flow.header(site.statement), ast.Store)
+        yield from _left_over(site, cut)
+        for call in _unreached_passes(run, site):
+            used = order.places(ast.walk(call), ast.Load)
+            asks_for_it = _name_of(call) == "grad" and bool(used & cut and used & results)
+            if asks_for_it or not _stands_in_for_a_followed_pass(run, site.source, call):
+                text = "was not followed, and may need the graph that is cut"
+                yield doubt(Site(call, site.activation), text, is_harm=asks_for_it)
+    if sites and not run.tape.complete:
+        yield doubt(sites[0], "is in a program that autofix followed only in part")
+    for each in run.tape.steps:
+        if each.optimizer and each.optimizer.partly_known:
+            yield doubt(each.site, "updates weights that autofix could not trace")
+
+
+def _left_over(site: Site, names: set[str]) -> Iterator[Doubt]:
+    """A variable that the code looks up in its namespace has no start: it may be a mere leftover."""
+    scope = flow.scope_of(site.source, site.node)
+    names = names | {getattr(site.node, "id", "")}
+    for node in own_nodes(scope):
+        match node:
+            case ast.Compare(ast.Constant(name), _, [ast.Call(ast.Name(namespace))]) if (
+                name in names and namespace in ("locals", "globals", "vars", "dir")
+            ):
+                text = "may be meant to be false whenever a pass begins"
+                yield doubt(Site(node, site.activation), text, is_harm=True)
+
+
+def terms_stay_alive(dead: Sequence[Site], run: Run) -> Iterator[Doubt]:
+    """`dead` are the terms of a loss that would train nothing."""
+    return (doubt(each, "would no longer train anything") for each in dead)
+
+
+def _name_of(call: ast.Call) -> str:
+    return getattr(call.func, "attr", getattr(call.func, "id", ""))
+
+
+def _unreached_passes(run: Run, site: Site) -> Iterator[ast.Call]:
+    """In the site's function: calls that differentiate, or call a function of the file that does."""
+    source = site.source
+    differentiating = {
+        function.name
+        for function in ast.walk(source.tree)
+        if isinstance(function, ast.FunctionDef)
+        and any(isinstance(e, ast.Call) and _name_of(e) in PASSES for e in ast.walk(function))
+    }
+    loops = [each for each in source.ancestors(site.node) if isinstance(each, flow.Loop)]
+    for node in own_nodes(loops[-1] if loops else flow.scope_of(source, site.node)):
+        if isinstance(node, ast.Call) and _name_of(node) in (*PASSES, *differentiating):
+            if source.statement(node) not in run.trace.statements:
+                yield node
+
+
+def _stands_in_for_a_followed_pass(run: Run, source: Source, call: ast.Call) -> bool:
+    """As the two branches of `if use_amp:` do."""
+    branching = next((each for each in source.ancestors(call) if isinstance(each, ast.If)), None)
+    return (
+        _name_of(call) in BACKWARD_CALLS
+        and branching is not None
+        and any(
+            each.source is source and source.contains(branching, each.node)
+            for backward in run.tape.backwards
+            for each in backward.site.stack()
+        )
+    )
+
+
+def _lost_parameters(run: Run, site: Site) -> Iterator[Doubt]:
+    """A `Parameter` that is only ever an operand has missed its optimizer by accident."""
+    seen = (each for each in (*run.trace.bindings, *run.trace.reads) if each.site.node is site.node)
+    edges = [edge for each in seen for edge in edges_of(tensors_in(each.value, each.worlds))]
+    for leaf in leaves_behind(edges):
+        if leaf.parameter and not leaf.owners and (made := leaf.marked):
+            if isinstance(made.source.parents[made.node], ast.BinOp | ast.UnaryOp | ast.Attribute):
+                yield doubt(made, "is meant to be trained, and would be frozen", is_harm=True)
+
+
+def may_be_retained(site: Site, run: Run) -> Iterator[Doubt]:
+    yield from only_traced(run, site)
+    if run.tape.one_pass:
+        yield doubt(run.tape.one_pass, "may allow only one backward pass through each forward pass")
+
+
+def retention_unneeded(site: Site, run: Run) -> Iterator[Doubt]:
+    """No pass that the run missed uses the graph which this backward call retains."""
+    for call in _unreached_passes(run, site):
+        if not _stands_in_for_a_followed_pass(run, site.source, call):
+            yield doubt(Site(call, site.activation), "was not followed, and may need the graph")
+    first = next((e for e in run.tape.backwards if site.node in e.site.route), None)
+    for unread in run.trace.unread_calls:
+        if first and unread.time > first.time and unread.site.turn and may_reach_training(unread):
+            yield doubt(unread.site, "cannot be read, and may need the graph")
+
+
+def only_for_the_loss(name: str, update: Site, run: Run) -> Iterator[Doubt]:
+    """A sum or a list that is to start afresh is not also a record of the whole loop."""
+    yield from only_traced(run, update)
+    source = update.source
+    loop = next((e for e in source.ancestors(update.node) if isinstance(e, flow.Loop)), None)
+    for node in own_nodes(flow.scope_of(source, update.node)) if loop else ():
+        if (
+            loop
+            and isinstance(node, ast.Name | ast.Attribute)
+            and isinstance(node.ctx, ast.Load)
+            and node.lineno > (loop.end_lineno or 0)
+            and ast.unparse(node) == name
+        ):
+            yield doubt(Site(node, update.activation), "is read after the loop, as a whole")

@@ -1,0 +1,80 @@
+"""Preconditions of the edits to writes into leaves, and to updates by hand."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from autofix.runs import Run
+from autofix.safety.doubts import Doubt, doubt, only_traced
+from autofix.safety.observers import Observers
+from autofix.sources import Site
+from autofix.tape.events import Refusal
+from autofix.tape.graph import upstream
+
+
+def is_inner_step(refusal: Refusal) -> bool:
+    """An update by a gradient with a graph, as in meta-learning, is there to be differentiated."""
+    return any(node.operation == "grad" for node in upstream(refusal.operands))
+
+
+def not_differentiated(site: Site, run: Run) -> Iterator[Doubt]:
+    """`no_grad` around the statement takes nothing out of a graph that a loss needs."""
+    yield from only_traced(run, site)
+    statement = site.statement
+    if not _is_only_a_write(statement, site.node):
+        yield doubt(site, "is part of a statement that would lose its graph", is_harm=True)
+    for refusal in run.tape.refusals:
+        if refusal.write.site.node is not site.node:
+            continue
+        if is_inner_step(refusal):
+            yield doubt(site, "uses a gradient that is there to be differentiated", is_harm=True)
+    for write in run.tape.writes_at.get(site.node, []):
+        if not write.refused and write in run.tape.graph_writes:
+            yield doubt(site, "is also used on a tensor whose gradient passes through it", True)
+
+
+def _is_only_a_write(statement: ast.stmt, write: ast.AST) -> bool:
+    if isinstance(statement, ast.Assign):
+        return statement.targets == [write] or (
+            statement.value is write and ast.unparse(write).startswith(_targets(statement))
+        )
+    if not isinstance(statement, ast.Expr):
+        return statement is write
+    link: ast.AST | None = statement.value
+    while isinstance(link, ast.Call) and link is not write:
+        link = getattr(link.func, "value", None)
+    return link is write
+
+
+def _targets(statement: ast.Assign) -> tuple[str, ...]:
+    """As they open `w = w.clamp_(...)`."""
+    return tuple(f"{ast.unparse(each)}." for each in statement.targets)
+
+
+def old_value_unneeded(site: Site, target: ast.expr, run: Run) -> Iterator[Doubt]:
+    """An update that is to write into its leaf changes what others have kept of it."""
+    yield from only_traced(run, site)
+    for each in run.tape.rebindings:
+        # If the new tensor is not the next one to be trained, the leaf's holders wait for the write.
+        if each.site.node is site.node and each.gradient_missed:
+            name = target.id if isinstance(target, ast.Name) else ""
+            storage = each.leaf.storage
+            observers = Observers(run, each.site, each.time, storage, None, each.worlds, name)
+            for found in (*observers.escapes(since=storage.time), *observers.aliases()):
+                if ast.unparse(found.node) != ast.unparse(target):
+                    yield found._replace(
+                        text=f"{found.source.quote(found.node)} keeps the old value"
+                    )
+
+
+def gradient_unused(site: Site, run: Run) -> Iterator[Doubt]:
+    """Nobody asks for the gradient of the leaf that is made here."""
+    yield from only_traced(run, site)
+    own = {leaf for leaf in run.tape.leaves if leaf.marked and leaf.marked.node is site.node}
+    for each in run.tape.adjustments:
+        if own & each.leaves:
+            yield doubt(each.site, "uses the gradient of the tensor", is_harm=True)
+    for exposure in run.trace.exposures:
+        if exposure.storage.leaf in own:
+            yield doubt(exposure.site, exposure.how)

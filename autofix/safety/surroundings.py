@@ -1,0 +1,117 @@
+"""Preconditions of any edit: its names mean what we think, and nobody counts on the error."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from autofix.analysis.functions import own_nodes
+from autofix.faults import Fault
+from autofix.findings import Edit
+from autofix.runs import Run
+from autofix.safety import flow
+from autofix.safety.doubts import Doubt
+from autofix.sources import Site, Source
+from autofix.tape.recorder import Tape
+
+# All the names that codemods bring in.
+BROUGHT_IN = re.compile(r"(?<![\w.])(range|tuple|isinstance|type|dict|property|torch|paddle)\b")
+CATCH_AUTOGRAD_ERRORS = ("RuntimeError", "Exception", "BaseException", "ValueError", "OSError")
+
+
+def shadowed_names(run: Run, edits: Sequence[Edit]) -> Iterator[Doubt]:
+    for path in dict.fromkeys(edit.path for edit in edits):
+        source, own = run.project.source(path), [edit for edit in edits if edit.path == path]
+        added = Counter(name for edit in own for name in BROUGHT_IN.findall(edit.text))
+        added -= Counter(n for e in own for n in BROUGHT_IN.findall(source.text[e.start : e.end]))
+        for scope in _scopes_around(source, own) if added else ():
+            for node in own_nodes(scope):
+                if (name := _bound_by(node)) in added and isinstance(node, ast.expr | ast.stmt):
+                    yield Doubt(source, node, f"`{name}` means something else here", is_harm=True)
+            for name in flow.parameters(scope) & added.keys():
+                assert not isinstance(scope, ast.Module)
+                yield Doubt(source, scope, f"`{name}` means something else here", is_harm=True)
+
+
+def _scopes_around(source: Source, edits: Sequence[Edit]) -> Iterator[flow.Scope]:
+    yield source.tree
+    for node in ast.walk(source.tree):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            end = source.line_starts[node.end_lineno or node.lineno]
+            if any(source.start(node) < edit.start <= end for edit in edits):
+                yield node
+
+
+def _bound_by(node: ast.AST) -> str:
+    match node:
+        case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name) | ast.ClassDef(name):
+            return name
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+            is_from = isinstance(node, ast.ImportFrom)
+            bound = (
+                e.asname or e.name for e in aliases if is_from or e.asname not in (None, e.name)
+            )
+            return next((name for name in bound if BROUGHT_IN.fullmatch(name)), "")
+    return ""
+
+
+def is_expected(fault: Fault, tape: Tape) -> bool:
+    """Whether a test asserts that the error is raised, or a handler is there to wait for it."""
+    if any(_asserts_an_error(site.node) for site in fault.raised_at.stack()):
+        return True
+    return any(
+        any(_asserts_an_error(item.context_expr) for item in getattr(block, "items", ()))
+        or (_catches(block, tape.framework) and not _guards_training(block, site.source, tape))
+        for block, site in _blocks_around(fault)
+    )
+
+
+def _guards_training(block: ast.stmt, source: Source, tape: Tape) -> bool:
+    """Whether it holds a step, or a pass for one. Nobody trains in order to get an error."""
+    stepped = (each for each in tape.backwards if any(c.steps for c in each.contributions.values()))
+    return not tape.complete or any(
+        each.source is source and source.contains(block, each.node)
+        for event in (*tape.steps, *stepped)
+        for each in event.site.stack()
+    )
+
+
+def _asserts_an_error(call: ast.AST) -> bool:
+    function = getattr(call, "func", None)
+    name = getattr(function, "attr", getattr(function, "id", ""))
+    return name in ("raises", "assertRaises", "assertRaisesRegex", "assertRaisesRegexp")
+
+
+def caught_error(run: Run, fault: Fault) -> Iterator[Doubt]:
+    for block, site in _blocks_around(fault):
+        if _catches(block, run.tape.framework):
+            yield Doubt(site.source, block, "the code catches the error here, and may count on it")
+
+
+def _catches(block: ast.stmt, framework: str) -> bool:
+    kinds = CATCH_AUTOGRAD_ERRORS[: 3 if framework == "torch" else None]
+
+    def names_one(node: ast.AST | None) -> bool:
+        return node is None or any(getattr(each, "id", "") in kinds for each in ast.walk(node))
+
+    if isinstance(block, ast.With):
+        calls = (ast.unparse(each.context_expr) for each in block.items)
+        return any("suppress(" in each for each in calls) and any(map(names_one, block.items))
+    return any(
+        names_one(each.type) and not any(isinstance(node, ast.Raise) for node in ast.walk(each))
+        for each in getattr(block, "handlers", [])
+    )
+
+
+def _blocks_around(fault: Fault) -> Iterator[tuple[ast.stmt, Site]]:
+    """The `try` and `with` statements in whose bodies the error would be raised."""
+    for site in fault.raised_at.stack() if fault.raises else ():
+        inner = site.node
+        for around in site.source.ancestors(site.node):
+            if isinstance(around, flow.Scope):
+                break
+            if isinstance(around, ast.Try | ast.With) and inner in around.body:
+                yield around, site
+            inner = around  # type: ignore[assignment]

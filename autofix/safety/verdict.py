@@ -1,0 +1,60 @@
+"""The one place that grants "safe", for faults that were found on paper or by the tracer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+
+from autofix.faults import Candidate, Fault
+from autofix.runs import Run
+from autofix.safety import surroundings
+from autofix.safety.doubts import Doubt, doubt
+from autofix.worlds import AS_SHIPPED
+
+
+def ranked(
+    candidates: Iterable[Candidate], fault: Fault, evidence: Callable[[], Run]
+) -> Iterator[tuple[Candidate, Doubt | None]]:
+    """The repairs that are not seen to do harm, best first, each with the doubt about it.
+
+    One that is not proved gives way to all that are, but none overtakes a guess at intent: the
+    repairs after a guess rest on the other reading.
+    """
+    waiting: list[tuple[Candidate, Doubt]] = []
+    for candidate in candidates:
+        doubt = assess(candidate, fault, evidence())
+        if doubt is None:
+            yield candidate, None
+        elif not doubt.is_harm:
+            waiting.append((candidate, doubt))
+            if candidate.guess:
+                yield from waiting
+                waiting.clear()
+    yield from waiting
+
+
+def assess(candidate: Candidate, fault: Fault, run: Run) -> Doubt | None:
+    """The gravest doubt about a repair, or None if it is proved. `run` is traced."""
+    doubts = list(_doubts(candidate, fault, run))
+    return next(chain((each for each in doubts if each.is_harm), doubts), None)
+
+
+def _doubts(candidate: Candidate, fault: Fault, run: Run) -> Iterator[Doubt]:
+    site = fault.site
+    if candidate.guess:
+        yield Doubt(site.source, site.node, candidate.guess)
+    elif not candidate.needs:
+        yield doubt(site, "gets a kind of edit that autofix has no proof for")
+    for precondition in candidate.needs:
+        yield from precondition(run)
+    yield from surroundings.shadowed_names(run, candidate.edits)
+    yield from surroundings.caught_error(run, fault)
+
+
+def assess_need(fault: Fault, run: Run, changes_training: bool) -> Doubt | None:
+    """A doubt that the program wants any repair of this fault, whatever its other faults."""
+    if changes_training and not fault.raises:
+        return doubt(fault.site, "raises no error today, and the model will train differently")
+    if run.entry.kind == "script" and not fault.worlds & AS_SHIPPED:
+        return doubt(fault.site, "is at fault only when an option is not at its default")
+    return None
