@@ -79,6 +79,7 @@ class Coverage:
     backwards_not_followed: int = 0
     entries: int = 0
     entries_out_of_budget: int = 0
+    files_ignored: int = 0  # by `.gitignore`, where git could not say whether it tracks them
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +87,7 @@ class Report:
     findings: tuple[Finding, ...] = ()
     errors: tuple[FileError, ...] = ()
     coverage: Coverage = Coverage()
-    # Runs that a limit cut short, and imports that could not be read. These are not failures.
+    # Imports that could not be read. These are not failures.
     gaps: tuple[FileError, ...] = ()
 
 

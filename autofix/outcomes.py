@@ -46,6 +46,7 @@ class Outcome:
     uses: list[tuple[str, Entry]] = field(default_factory=list)  # files, and programs that run them
     entries: int = 0
     out_of_budget: int = 0
+    cut_short: set[FileError] = field(default_factory=set)  # unlike `errors`, the check goes on
     gaps: set[FileError] = field(default_factory=set)
     may_train: bool = False
 
@@ -55,7 +56,7 @@ class Outcome:
             entry = result.entry
             name = ".".join(filter(None, [entry.owner, entry.function]))
             started = f"`{name}`" if name else "the script"
-            self.gaps.add(FileError(entry.path, f"{started} was followed only up to {limit}"))
+            self.cut_short.add(FileError(entry.path, f"{started} was followed only up to {limit}"))
             self.out_of_budget += 1
         for path, cause in result.unreadable.items():
             if not result.project.is_library(path):

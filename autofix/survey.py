@@ -26,6 +26,7 @@ class Survey:
         self.followed: set[tuple[str, Position]] = set()
         self.backwards: set[tuple[str, Position]] = set()
         self.entries = self.out_of_budget = 0
+        self.cut_short: set[FileError] = set()
         self.gaps: set[FileError] = set()
 
     def check(self, paths: Sequence[str], progress: Callable[[str], None]) -> Report:
@@ -57,6 +58,7 @@ class Survey:
         self.errors.update(outcome.errors)
         self.entries += outcome.entries
         self.out_of_budget += outcome.out_of_budget
+        self.cut_short |= outcome.cut_short
         self.gaps |= outcome.gaps
         self.followed |= outcome.followed
         self.backwards |= outcome.backwards
@@ -99,4 +101,5 @@ class Survey:
         )
         failed = {error.path for error in self.errors}
         gaps = sorted(gap for gap in self.gaps if gap.path not in failed)
-        return Report(tuple(findings), tuple(sorted(self.errors)), coverage, tuple(gaps))
+        errors = sorted(self.errors | self.cut_short)
+        return Report(tuple(findings), tuple(errors), coverage, tuple(gaps))

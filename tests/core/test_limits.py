@@ -62,9 +62,9 @@ def test_a_long_flat_statement_is_not_taken_for_a_deep_one():
 
 def test_a_run_that_is_cut_short_names_its_file_and_the_limit(monkeypatch):
     monkeypatch.setattr(runs, "PROGRAM_BUDGET", 5000)
-    (gap,) = check(programs.forking_calls(30)).gaps
-    assert gap.path == MAIN
-    assert "the work limit of 5,000 expressions" in gap.message
+    (error,) = check(programs.forking_calls(30)).errors
+    assert error.path == MAIN
+    assert "the work limit of 5,000 expressions" in error.message
 
 
 def test_an_import_that_cannot_be_read_is_named():
