@@ -99,6 +99,7 @@ def _summary(result: Result) -> list[Line]:
     return [
         *lines,
         *summary.gaps_summary(result.report.gaps, result.places),
+        *summary.ignored_summary(result.report.coverage),
         *summary.coverage_summary(result.report.coverage),
         *_syntax_hint(result.report.errors),
         *summary.errors_summary([*result.report.errors, *result.failures]),

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
-
-from autofix.workspace.paths import ancestors
+from autofix.workspace.paths import repository_root
 from autofix.workspace.places import Places
 
 
 def from_the_top(places: Places) -> Places:
-    tops = (each for each in ancestors(places.folder) if os.path.exists(os.path.join(each, ".git")))
-    return Places(places.disk, next(tops, places.folder))
+    return Places(places.disk, repository_root(places.folder) or places.folder)

@@ -47,6 +47,14 @@ def gaps_summary(gaps: Sequence[FileError], places: Places) -> list[Line]:
     return [[(each, "yellow")] for each in sentences]
 
 
+def ignored_summary(coverage: Coverage) -> list[Line]:
+    if not coverage.files_ignored:
+        return []
+    files = count(coverage.files_ignored, "Python file")
+    words = f".gitignore kept out {files}, and git could not say what it tracks here."
+    return [[(f"{words} Name a file or its folder to check it.", "yellow")]]
+
+
 def coverage_summary(coverage: Coverage) -> list[Line]:
     """Silence must not read as health, so this says what the analysis did not see."""
     if not coverage.files:

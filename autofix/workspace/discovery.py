@@ -12,7 +12,7 @@ from autofix.findings import FileError
 from autofix.workspace.disk import cause
 from autofix.workspace.documents import SUFFIXES
 from autofix.workspace.environment import is_environment
-from autofix.workspace.patterns import ignores_above, ignores_in, is_ignored
+from autofix.workspace.ignores import Ignores
 
 _SKIPPED_FOLDERS = frozenset(
     {".git", ".hg", ".svn", ".autofix", ".eggs", ".ipynb_checkpoints", ".nox", ".tox", ".venv"}
@@ -26,6 +26,8 @@ Excludes = Callable[[str, bool], bool]  # asked about a path, and whether it is 
 class Discovered:
     files: list[str] = field(default_factory=list)
     errors: list[FileError] = field(default_factory=list)
+    # What ignore rules kept out where git could not say whether it is tracked.
+    hidden: list[str] = field(default_factory=list)
 
 
 def discover(paths: Iterable[str], excludes: Excludes) -> Discovered:
@@ -36,39 +38,44 @@ def discover(paths: Iterable[str], excludes: Excludes) -> Discovered:
         is_folder = os.path.isdir(path)
         if excludes(path, is_folder):
             continue
-        for file in _walk(path, excludes, found.errors) if is_folder else [path]:
+        for file in _walk(path, excludes, found) if is_folder else [path]:
             # A file with several names is checked once, under its own name if that is among them.
             target = os.path.normcase(os.path.realpath(file))
             if target not in by_target or not os.path.islink(file):
                 by_target[target] = file
     found.files = sorted(by_target.values())
+    found.hidden = sorted(set(found.hidden).difference(found.files))
     return found
 
 
-def _walk(top: str, excludes: Excludes, errors: list[FileError]) -> Iterator[str]:
-    from autofix.workspace.tracked import Tracked  # a check of one file does without it
-
-    pending = [(top, ignores_above(top), Tracked(top), False)]
+def _walk(top: str, excludes: Excludes, found: Discovered) -> Iterator[str]:
+    ignores = Ignores([top])
+    pending = [(top, False)]
     while pending:
-        folder, above, tracked, all_ignored = pending.pop()
+        folder, is_hidden = pending.pop()
         try:
             with os.scandir(folder) as listing:
                 entries = sorted(filter(_may_hold_python, listing), key=lambda entry: entry.name)
         except OSError as error:
-            errors.append(FileError(folder, f"cannot be listed: {cause(error)}"))
+            if not is_hidden:
+                found.errors.append(FileError(folder, f"cannot be listed: {cause(error)}"))
             continue
-        ignores = ignores_in(folder, above) if entries else above
-        if entries and os.path.exists(os.path.join(folder, ".git")):
-            tracked, all_ignored = Tracked(folder), False
         for entry in entries:
             is_folder = _is_real_folder(entry)
-            ignored = all_ignored or is_ignored(ignores, entry.path, is_folder)
-            if (ignored and entry.path not in tracked) or excludes(entry.path, is_folder):
+            ignored = is_hidden or ignores.hold(entry.path, is_folder)
+            if ignored and not (is_hidden or ignores.may_be_tracked(entry.path)):
+                continue
+            if excludes(entry.path, is_folder):
                 continue
             if is_folder:
-                pending.append((entry.path, ignores, tracked, ignored))
-            elif not os.path.isdir(entry.path):
+                pending.append((entry.path, ignored))
+            elif os.path.isdir(entry.path):
+                continue
+            elif ignored:
+                found.hidden.append(entry.path)
+            else:
                 yield entry.path
+    found.errors += ignores.errors
 
 
 def _is_real_folder(entry: os.DirEntry[str]) -> bool:

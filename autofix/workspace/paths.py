@@ -46,6 +46,11 @@ def common_folder(paths: Iterable[str]) -> str:
         return os.getcwd()
 
 
+def repository_root(folder: str) -> str | None:
+    """The top of the git checkout that holds the folder."""
+    return next((up for up in ancestors(folder) if os.path.exists(os.path.join(up, ".git"))), None)
+
+
 def project_root(folder: str) -> str | None:
     """The nearest folder, from this one up, that has version control or packaging files."""
     for candidate in ancestors(folder):

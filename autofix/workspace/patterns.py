@@ -1,55 +1,57 @@
-"""Patterns in the syntax of `.gitignore`."""
+"""Lists of patterns in the syntax of `.gitignore`."""
 
 from __future__ import annotations
 
-import codecs
-import fnmatch
-import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import takewhile
-from typing import NamedTuple
 
-from autofix.files import UnreadableError
-from autofix.workspace.disk import read_bytes
-from autofix.workspace.encoding import plain_text
-from autofix.workspace.limits import MAX_IGNORES_BYTES
 from autofix.workspace.paths import ancestors, as_file_name, relative
 
-_WILDCARD = re.compile(r"[*?[]")
-
-
-class _Pattern(NamedTuple):
-    parts: tuple[str, ...]  # for fnmatch, one for each name in a path
-    only_folders: bool
-    exempts: bool
+_WILDCARD = re.compile(r"[*?[\\]")
+# Git knows these within brackets, and pathspec does not.
+_CLASSES = {
+    "[:alnum:]": "a-zA-Z0-9",
+    "[:alpha:]": "a-zA-Z",
+    "[:blank:]": " \t",
+    "[:digit:]": "0-9",
+    "[:lower:]": "a-z",
+    "[:space:]": " \t-\r",
+    "[:upper:]": "A-Z",
+    "[:xdigit:]": "0-9a-fA-F",
+}
 
 
 class Patterns:
-    """A list of patterns, relative to one folder.
-
-    As in git, a pattern speaks of a file or a folder itself, not of what the folder holds.
-    pathspec mixes the two, and so misreads lists such as `*`, `!*/`, `!*.py`.
-    """
+    """A list of patterns, relative to one folder."""
 
     def __init__(self, folder: str, lines: Iterable[str]) -> None:
         self.folder = folder
-        self._patterns = [pattern for line in lines if (pattern := _parse(line))]
-        # Some lists name each file of a data set, which is too much for one regular expression.
-        self._endings = {pattern.parts[-1] for pattern in self._patterns}
-        wild = map(fnmatch.translate, filter(_WILDCARD.search, self._endings))
-        self._fits_wild_ending = re.compile("|".join(wild) or "(?!)").match
+        self._lines = [_trimmed(line) for line in lines if not line.startswith("#")]
+        # Some lists name each file of a data set, so a line is compiled only once its ending fits.
+        self._by_ending: dict[str, list[int]] = {}
+        for number, line in enumerate(self._lines):
+            ending = comparable(_body(line).rpartition("/")[2])
+            self._by_ending.setdefault(ending, []).append(number)
+        self._wild = {end: _matcher(f"/{end}") for end in self._by_ending if _WILDCARD.search(end)}
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
-        """True if the patterns name the path, False if they exempt it, None if they are silent."""
+        """True if the patterns name the path, False if they exempt it, None if they are silent.
+
+        As in git, a pattern speaks of a file or a folder itself, not of what the folder holds.
+        """
         name = comparable(os.path.basename(path))
-        if name in self._endings or self._fits_wild_ending(name):
-            names = list(map(comparable, relative(path, self.folder).split("/")))
-            for pattern in reversed(self._patterns):
-                if (is_folder or not pattern.only_folders) and _matches(pattern.parts, names):
-                    return not pattern.exempts
+        endings = [name, *(ending for ending, fits in self._wild.items() if fits(name))]
+        numbers = {number for ending in endings for number in self._by_ending.get(ending, ())}
+        for line in (self._lines[number] for number in sorted(numbers, reverse=True)):
+            if is_folder or not line.endswith("/"):
+                body = _body(line)
+                fits = _matcher(_comparable_names(body if "/" in body else f"**/{body}"))
+                if fits(_comparable_names(relative(path, self.folder))):
+                    return not line.startswith("!")
         return None
 
     def cover(self, path: str, is_folder: bool) -> bool:
@@ -58,76 +60,35 @@ class Patterns:
         return any(self.verdict(step, is_folder or step != path) for step in way)
 
 
-def _parse(line: str) -> _Pattern | None:
-    bare = line.rstrip(" ")
-    line = line[: len(bare) + bare.endswith("\\")]  # a backslash keeps one space
-    body = line.removeprefix("!").removesuffix("/")
-    if not body or line.startswith("#"):
-        return None
-    anywhere = [] if "/" in body else ["**"]
-    body = body.removeprefix("/").replace("[^", "[!")
-    body = re.sub(r"\\(.)", lambda match: glob.escape(match[1]), body)
-    inside = ["*"] if body.endswith("/**") else []
-    parts = (*anywhere, *map(comparable, body.split("/")), *inside)
-    return _Pattern(parts, line.endswith("/"), line[0] == "!")
-
-
 def comparable(name: str) -> str:
     """Windows ignores case, and macOS stores accents apart from their letters."""
     return as_file_name(unicodedata.normalize("NFC", os.path.normcase(name)))
 
 
-def _matches(parts: Sequence[str], names: Sequence[str]) -> bool:
-    reached = {0}  # how many names the parts so far can have used up
-    for part in parts:
-        if part == "**":
-            reached = set(range(min(reached), len(names) + 1))
-        else:
-            candidates = reached - {len(names)}
-            fits = fnmatch.fnmatchcase if _WILDCARD.search(part) else str.__eq__
-            reached = {used + 1 for used in candidates if fits(names[used], part)}
-        if not reached:
-            return False
-    return len(names) in reached
+def _comparable_names(path: str) -> str:
+    return "/".join(map(comparable, path.split("/")))
 
 
-def is_ignored(lists: Sequence[Patterns], path: str, is_folder: bool) -> bool:
-    """The last list that speaks of the path decides."""
-    verdicts = (patterns.verdict(path, is_folder) for patterns in reversed(lists))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+def _trimmed(line: str) -> str:
+    bare = line.rstrip(" ")
+    return line[: len(bare) + bare.endswith("\\")]  # a backslash keeps one space
 
 
-def ignores_in(folder: str, above: Sequence[Patterns]) -> list[Patterns]:
-    """What git ignores in a folder, given what it ignores in the one above."""
-    if os.path.exists(os.path.join(folder, ".git")):
-        above = _read(folder, os.path.join(".git", "info", "exclude"))
-    return [*above, *_read(folder, ".gitignore")]
+def _body(line: str) -> str:
+    return line.removeprefix("!").removesuffix("/")
 
 
-def ignores_above(folder: str) -> list[Patterns]:
-    """What a folder inherits from its repository. Nothing, if it is ignored as a whole."""
-    way_up: list[str] = []
-    for ancestor in ancestors(folder):
-        way_up.append(ancestor)
-        if os.path.exists(os.path.join(ancestor, ".git")):
-            break
-    else:
-        return []
-    lists: list[Patterns] = []
-    for parent, child in zip(way_up[:0:-1], way_up[-2::-1], strict=True):
-        lists = ignores_in(parent, lists)
-        if is_ignored(lists, child, is_folder=True):
-            return []
-    return lists
+@lru_cache(maxsize=4096)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """Tells whether a whole path fits a pattern that starts at its first name."""
+    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-
-def _read(folder: str, name: str) -> list[Patterns]:
+    pattern = re.sub(r"\[:\w+:\]", lambda found: _CLASSES.get(found[0], found[0]), pattern)
+    pattern = re.sub(r"\*{3,}", "**", f"/{pattern.removeprefix('/')}")
+    # For a last name of stars alone, pathspec's expression covers only the start of a path.
+    pattern = re.sub(r"/\*$", "/?*", re.sub(r"/\*\*$", "/**/*", pattern))
     try:
-        data = read_bytes(os.path.join(folder, name), MAX_IGNORES_BYTES)
-        # PowerShell's `>>` appends UTF-16 to any file. Git still follows the other lines.
-        if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = b"\n".join(line for line in data.split(b"\n") if b"\0" not in line)
-        text = plain_text(data)
-    except UnreadableError:
-        return []
-    return [Patterns(folder, text.split("\n"))]
+        regex = GitIgnoreSpecPattern(pattern).regex
+    except (ValueError, re.error):  # in git too, a malformed pattern fits nothing
+        regex = None
+    return regex.fullmatch if regex else lambda path: None

@@ -13,6 +13,7 @@ from autofix.files import Files, Overlay
 from autofix.findings import Coverage, Finding, Report
 from autofix.project import Host
 from autofix.rules import all_rules
+from autofix.workspace.bounds import Bounds
 from autofix.workspace.discovery import discover
 from autofix.workspace.environment import find_libraries
 from autofix.workspace.paths import common_folder
@@ -51,6 +52,7 @@ class Projects:
         )  # spares a repair its first pass
         self._finder = SettingsFinder(all_rules())
         self._found = discover(paths, self._finder.excludes)
+        self._bounds = Bounds(paths, self._finder.excludes)
         by_settings: dict[Settings, list[str]] = {}
         for file in self._found.files:
             by_settings.setdefault(self._finder.for_file(file), []).append(file)
@@ -59,6 +61,11 @@ class Projects:
     @property
     def files(self) -> list[str]:
         return self._found.files
+
+    @property
+    def hidden(self) -> list[str]:
+        """The files that ignore rules kept out, though git may track them."""
+        return self._found.hidden
 
     def options(self, path: str) -> engine.Options | None:
         """What a file is checked with, unless it is excluded."""
@@ -105,12 +112,12 @@ class Projects:
         return all(self._finder.for_file(edit.path).unsafe for edit in fix.edits)
 
     def _within_bounds(self, finding: Finding) -> Finding:
-        """The finding, with advice in place of a fix that touches an excluded file."""
+        """The finding, with advice in place of a fix that touches a file that is not ours."""
         if finding.fix is None:
             return finding
-        for path in (finding.span.path, *(edit.path for edit in finding.fix.edits)):
-            if self._finder.excludes(path):
-                advice = f"{finding.fix.title} (by hand: {os.path.basename(path)} is excluded)"
+        for path in dict.fromkeys([finding.span.path, *(edit.path for edit in finding.fix.edits)]):
+            if objection := self._bounds.objection(path):
+                advice = f"{finding.fix.title} (by hand: {os.path.basename(path)} {objection})"
                 return replace(finding, fix=None, advice=advice)
         return finding
 
@@ -129,7 +136,7 @@ class Projects:
         return Report(
             findings=tuple(sorted(findings.values(), key=lambda finding: finding.span)),
             errors=tuple(sorted(errors.union(self._found.errors, self._finder.errors))),
-            coverage=Coverage(*map(sum, counts)),
+            coverage=replace(Coverage(*map(sum, counts)), files_ignored=len(self.hidden)),
             gaps=tuple(sorted(gap for gap in gaps if not self._finder.excludes(gap.path))),
         )
 

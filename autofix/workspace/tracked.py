@@ -14,7 +14,7 @@ _SECONDS_FOR_GIT = 30
 
 
 class Tracked:
-    """The tracked files below a folder, and the folders on the way. Git is asked on first use."""
+    """The tracked files of a checkout, and the folders on the way. Git is asked on first use."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -22,10 +22,18 @@ class Tracked:
     def __contains__(self, path: str) -> bool:
         return comparable(path) in self._paths
 
+    @property
+    def is_known(self) -> bool:
+        return self._names is not None
+
+    @cached_property
+    def _names(self) -> list[str] | None:
+        return _ask_git(self._folder)
+
     @cached_property
     def _paths(self) -> set[str]:
         paths: set[str] = set()
-        for name in _ask_git(self._folder):
+        for name in self._names or ():
             for path in ancestors(comparable(os.path.join(self._folder, name))):
                 if path in paths:
                     break
@@ -33,15 +41,15 @@ class Tracked:
         return paths
 
 
-def _ask_git(folder: str) -> list[str]:
-    """Nothing, where there is no git, no repository, or one that git does not trust."""
-    if not any(os.path.exists(os.path.join(each, ".git")) for each in ancestors(folder)):
-        return []
+def _ask_git(folder: str) -> list[str] | None:
+    """None where there is no git, no repository, or one that git does not trust."""
+    if not os.path.exists(os.path.join(folder, ".git")):
+        return None
     import shutil
     import subprocess
 
     if not (git := shutil.which("git")):
-        return []
+        return None
     environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
     try:
         listing = subprocess.check_output(
@@ -54,5 +62,5 @@ def _ask_git(folder: str) -> list[str]:
             timeout=_SECONDS_FOR_GIT,
         )
     except (OSError, subprocess.SubprocessError):
-        return []
+        return None
     return os.fsdecode(listing).split("\0")[:-1]
