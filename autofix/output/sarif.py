@@ -50,7 +50,8 @@ def render(report: Report, places: Places, rules: Mapping[str, Rule]) -> str:
     edited = {edit.path for each in report.findings if each.fix for edit in each.fix.edits}
     driver = {"name": "autofix", "version": __version__, "rules": list(map(_rule, rules.values()))}
     invocation = {
-        "executionSuccessful": not report.errors,
+        # GitHub drops all results of an unsuccessful run, so one bad file must not make it one.
+        "executionSuccessful": bool(report.coverage.files) or not report.errors,
         "toolExecutionNotifications": [_notification(error, places) for error in report.errors],
     }
     run = {
