@@ -19,8 +19,10 @@ from autofix.cli.reporting import deliver
 from autofix.cli.request import check_destination, expanded, rule_names
 from autofix.files import UnreadableError
 from autofix.migrate import overview
+from autofix.migrate.credentials import censored
+from autofix.migrate.lists import listed
 from autofix.migrate.records import Orders
-from autofix.migrate.targets import Target, distinct, listed
+from autofix.migrate.targets import Target, distinct
 from autofix.workspace.disk import cause
 from autofix.workspace.limits import MAX_LIST_BYTES
 from autofix.workspace.projects import Overrides
@@ -100,12 +102,16 @@ def command(
 
 
 def _targets(written: Sequence[str], lists: Sequence[str]) -> list[Target]:
-    targets = [Target.of(name) for pattern in written for name in expanded(pattern)]
+    targets = [
+        Target.of(name, f"argument {number}")
+        for number, pattern in enumerate(written, 1)
+        for name in expanded(pattern)
+    ]
     for path in lists:
         try:
-            targets += listed(read_stream(path, MAX_LIST_BYTES), os.path.dirname(path))
+            targets += listed(read_stream(path, MAX_LIST_BYTES), path)
         except UnreadableError as error:
-            raise CommandError(f"{path}: {error}") from None
+            raise CommandError(f"{censored(path)}: {error}") from None
     if not targets:
         raise CommandError("name at least one folder or git URL, or list them with --from FILE")
     return distinct(targets)

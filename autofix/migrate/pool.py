@@ -39,6 +39,8 @@ def run_all(
         idle.put(worker)
 
     def work(target: Target) -> Outcome:
+        if target.problem:
+            return Outcome(target.name, error=target.problem)
         if target in rivals:
             error = f"is a worktree of the same repository as {rivals[target].name}; list only one"
             return Outcome(target.name, error=error)
@@ -68,7 +70,7 @@ def _rivals(targets: Sequence[Target]) -> dict[Target, Target]:
     """Worktrees share their branches, and would take turns at rewriting ours."""
     first: dict[str, Target] = {}
     rivals = {}
-    for target in targets:
+    for target in (each for each in targets if not each.problem):
         store = os.path.join(target.location, ".git")
         if os.path.isfile(store):
             with suppress(MigrationError, OSError):

@@ -4,42 +4,66 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from autofix.workspace.encoding import plain_text
-from autofix.workspace.limits import MAX_LIST_BYTES, TooLargeError
+from autofix.migrate.credentials import has_token, shown, without_login
 from autofix.workspace.paths import as_file_name
 
-# `https://host/path`, or ssh's `user@host:path`. One letter before a colon is a drive.
-_URL = re.compile(r"[A-Za-z][\w+.-]+://|(?:[^/\\:@]+@)?[\w.-]{2,}:[^\\]")
-_CREDENTIALS = re.compile(
-    r"(?i)(?<=://)[^/\s:@]*:[^/\s]*@|(?<=https://)[^/\s]*@|(?<=http://)[^/\s]*@"
+_SCHEME = r"(?:\w+::)?[A-Za-z][\w+.-]+://"
+_HOST = r"(?:[\w.~%-]+|\[[\w:.%]+\])(?::\d*)?"
+# What follows one of these is another column, and may be a password.
+_BREAKS = r"\s,;|\"'<>\uff0c\uff1b"
+_PATH = rf"[^{_BREAKS}:@\\]"
+_URL = re.compile(
+    rf"""
+    {_SCHEME} (?:[^/?\#\s]*@)? {_HOST} (?:/{_PATH}*)?
+    # Elsewhere, an @ after a slash may be the end of a password that holds the slash.
+    | {_SCHEME} (?:git@)? (?=localhost|[\w-]+\.) {_HOST} /(?:{_PATH}|@)*
+    | file:// (?:[^/\s]*@[\w.-]*)? /[^{_BREAKS}]*
+    # The form of ssh, where it cannot be `user:password`. One letter before a colon is a drive.
+    | (?:\w+::)? (?:[\w.+-]+@ | (?=[\w-]+\.|.*/|.*\.git$) (?!(?i:https?):))
+      [\w.-]{{2,}} :(?!//) {_PATH}+
+    """,
+    re.VERBOSE,
+)
+_PLAIN_PATH = re.compile(r"(?:[A-Za-z]:[/\\])?[^:@=,;|?\uff1a\uff20\uff0c]*")
+_MALFORMED_URL = (
+    "is not a well-formed URL; it must stand alone, and a space, /, ? or # in its password "
+    "must be written as %20, %2F, %3F or %23"
 )
 
 
 @dataclass(frozen=True)
 class Target:
-    name: str  # as the user wrote it, less any password
+    name: str  # as the user wrote it, less any password; or else where they wrote it
     location: str  # an absolute path, or a URL
     is_url: bool
+    problem: str | None = None  # why there is nothing to work on
 
     @classmethod
-    def of(cls, written: str, folder: str = ".") -> Target:
-        """A relative path starts at `folder` if it is there, and else at the current folder."""
-        path = os.path.expanduser(as_file_name(written))
-        for candidate in (os.path.join(folder, path), path):
-            if os.path.lexists(candidate):
-                return cls(written, os.path.realpath(candidate), is_url=False)
-        if _URL.match(written):
-            return cls(without_credentials(written), written, is_url=True)
-        return cls(written, os.path.abspath(path), is_url=False)
+    def of(cls, written: str, place: str, folder: str = ".") -> Target:
+        """What is not understood may hold a password anywhere, so it goes by its `place`."""
+        if path := existing(written, folder):
+            return cls(written, os.path.realpath(path), is_url=False)
+        if is_url(written):
+            return cls(shown(written), written, is_url=True)
+        if "://" in written:
+            return cls.refused(place, _MALFORMED_URL)
+        if _PLAIN_PATH.fullmatch(written) and not has_token(written):
+            return cls.refused(written, "no such folder")
+        return cls.refused(place, "no such folder, and not a URL like https://... or host:dir/name")
+
+    @classmethod
+    def refused(cls, name: str, problem: str) -> Target:
+        return cls(name, os.path.abspath(as_file_name(name)), is_url=False, problem=problem)
 
     @property
     def identity(self) -> str:
-        """The same for every spelling of one target."""
+        """The same for every spelling of one target. It may hold a token, so store its digest."""
         if self.is_url:
-            return self.name.rstrip("/")
+            return without_login(self.location).rstrip("/")
         return os.path.normcase(self._top)
 
     @property
@@ -53,14 +77,19 @@ class Target:
         return self.location.removesuffix(f"{os.sep}.git")
 
 
-def listed(data: bytes, folder: str) -> list[Target]:
-    """The targets in a list with one on each line. Raises UnreadableError."""
-    if len(data) > MAX_LIST_BYTES:
-        raise TooLargeError(MAX_LIST_BYTES)
-    lines = (line.strip() for line in plain_text(data).split("\n"))
-    # Windows' "Copy as path" and spreadsheets put quotes around a path.
-    names = (re.sub(r'^"(.+)"$', r"\1", line) for line in lines if line and line[0] != "#")
-    return [Target.of(name, folder) for name in names]
+def existing(written: str, folder: str) -> str | None:
+    """A relative path starts at `folder` if it is there, and else at the current folder."""
+    # macOS writes accents apart from their letters, and Linux tells the two spellings apart.
+    spellings = [written, *(unicodedata.normalize(form, written) for form in ("NFC", "NFD"))]
+    paths = [os.path.expanduser(as_file_name(each)) for each in spellings]
+    candidates = (os.path.join(start, path) for start in (folder, "") for path in paths)
+    return next(filter(os.path.lexists, candidates), None)
+
+
+def is_url(written: str) -> bool:
+    # Words after a URL may be a password, so a space counts only in a path that is there.
+    is_local = written.startswith("file://") and os.path.exists(written.removeprefix("file://"))
+    return is_local or bool(_URL.fullmatch(written))
 
 
 def distinct(targets: Iterable[Target]) -> list[Target]:
@@ -68,7 +97,3 @@ def distinct(targets: Iterable[Target]) -> list[Target]:
     for target in targets:
         first.setdefault(target.identity, target)
     return list(first.values())
-
-
-def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("", text)

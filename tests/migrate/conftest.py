@@ -18,6 +18,7 @@ def top(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     for name, value in lab.ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http")  # a misread line must not reach ssh
     monkeypatch.setenv("TMPDIR", str(tmp_path))  # where a killed worker leaves its scratch copy
     for name in list(os.environ):
         if name in ("VIRTUAL_ENV", "CONDA_PREFIX") or name.lower().endswith("_proxy"):

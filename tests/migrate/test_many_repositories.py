@@ -85,6 +85,14 @@ def test_a_password_in_a_url_is_neither_shown_nor_stored(top, state, migrate, lo
     assert "hunter2" not in run.out + run.err + stored.decode()
 
 
+@pytest.mark.parametrize("form", ["http://hunter2@{}", "http://{}?private_token=hunter2"])
+def test_a_token_is_not_shown_though_git_repeats_it(migrate, locked_url, form):
+    run = migrate(form.format(locked_url.removeprefix("http://")))
+    assert (run.repository, run.status) == (locked_url, "failed")
+    assert "needs a password" in run.error
+    assert "hunter2" not in run.out + run.err
+
+
 def sleeper(top):
     """A command that notes its process id, and hangs where there is a file named `hang`."""
     script = top / "sleeper.py"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from autofix.files import UnreadableError
-from autofix.migrate.targets import listed
+from autofix.migrate.lists import listed
 from autofix.workspace import limits
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs FIFOs and links")
