@@ -7,16 +7,20 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from functools import cache, cached_property
 from typing import IO
 
+from autofix.migrate.credentials import censored
 from autofix.migrate.records import MigrationError
-from autofix.migrate.targets import without_credentials
+
+FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
+    "hook.reference-transaction.enabled=false",
     "core.fsmonitor=false",
     "gc.auto=0",
     "maintenance.auto=false",
@@ -52,6 +56,11 @@ class Git:
         # Under `safe.bareRepository=explicit`, git uses a bare repository only if it is named.
         self._options = [f"--git-dir={folder}"] if is_store else []
 
+    def with_settings(self, settings: Mapping[str, str]) -> Git:
+        other = copy(self)
+        other._settings = {**self._settings, **settings}
+        return other
+
     def run(self, *arguments: str, feed: bytes = b"") -> bytes:
         with self.stream(*arguments, feed=feed) as output:
             return output.read()
@@ -85,10 +94,23 @@ class Git:
     def is_ancestor(self, commit: str, descendant: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", commit, descendant) is not None
 
+    def stream(self, *arguments: str, feed: bytes = b"") -> AbstractContextManager[IO[bytes]]:
+        return self._start(arguments, feed, self._settings)
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        """Git has no switch for all hooks in its configuration, so each is turned off by name."""
+        with self._start(("config", "--list", "--name-only", "-z"), b"", {}) as output:
+            keys = os.fsdecode(output.read()).split("\0")
+        hooks = (re.fullmatch(r"(hook\..*)\.event", key) for key in keys)
+        return {f"{hook[1]}.enabled": "false" for hook in hooks if hook}
+
     @contextmanager
-    def stream(self, *arguments: str, feed: bytes = b"") -> Iterator[IO[bytes]]:
-        settings = (word for each in _SETTINGS for word in ("-c", each))
-        command = [executable(), *self._options, *settings, *arguments]
+    def _start(
+        self, arguments: Sequence[str], feed: bytes, settings: Mapping[str, str]
+    ) -> Iterator[IO[bytes]]:
+        always = (word for each in _SETTINGS for word in ("-c", each))
+        command = [executable(), *self._options, *always, *arguments]
         # With a pipe for the output alone, neither side can wait for the other.
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as complaints:
             source.write(feed)
@@ -96,7 +118,7 @@ class Git:
             with subprocess.Popen(
                 command,
                 cwd=self.folder,
-                env=own_environment() | _VARIABLES,
+                env=own_environment() | _VARIABLES | _as_variables(settings),
                 stdin=source,
                 stdout=subprocess.PIPE,
                 stderr=complaints,
@@ -105,7 +127,7 @@ class Git:
                 yield process.stdout
             if process.returncode:
                 complaints.seek(0)
-                said = _in_short(complaints.read().decode(errors="replace"))
+                said = censored(_in_short(complaints.read().decode(errors="replace")), arguments)
                 raise GitError(said or f"git {arguments[0]} ended with code {process.returncode}")
 
 
@@ -125,4 +147,13 @@ def _in_short(complaints: str) -> str:
     said = "\n".join(dict.fromkeys(line for line in lines if line and not _NOISE.match(line)))
     if _WANTS_LOGIN.search(said):
         said = f"needs a password or a key that git does not have, or does not exist\n{said}"
-    return without_credentials(said)
+    return said
+
+
+def _as_variables(settings: Mapping[str, str]) -> dict[str, str]:
+    """Unlike `-c`, these can carry a key that holds `=`. They follow the user's own."""
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), first):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+import re
+from collections.abc import Mapping
 
-from autofix.migrate.git import Git
+from autofix.migrate.credentials import shown
+from autofix.migrate.git import FETCH, Git
 from autofix.migrate.records import BRANCH, BRANCH_REF, MigrationError
 from autofix.migrate.repositories import Repository
 from autofix.output.summary import count
@@ -19,35 +22,55 @@ def push(repository: Repository, tip: str, was_pushed: bool) -> str | None:
     """Returns why the remote's branch was left as it is, if it was."""
     git = repository.git
     remote = repository.url or _remote(git)
-    # A remote may have several URLs, and git pushes to them all.
-    urls = (
-        [remote]
-        if repository.url
-        else git.lines("remote", "get-url", "--push", "--all", "--", remote)
-    )
-    for refs in map(git.remote_refs, urls):
+    for url in _destinations(repository, remote):
+        asking = _without_rewriting(git, url)
+        refs = asking.remote_refs(url)
         theirs = refs.get(BRANCH_REF)
         if theirs is None and was_pushed:
             return "was pushed before, and has since been deleted on the remote"
         if theirs and not git.is_ancestor(theirs, tip):
             return "is on the remote already, with other commits"
-        if refs and not repository.url:
-            _refuse_private_commits(repository, remote, refs.values())
+        if private := _private_commits(asking, repository.commit, url, refs):
+            raise MigrationError(
+                f"the branch starts from {count(private, 'commit')} that {shown(remote)} is not "
+                f"known to have; push that history first if it belongs in {shown(url)}"
+            )
     not_a_mirror = () if repository.url else ("-c", f"remote.{remote}.mirror=false")
     git.run(*not_a_mirror, "push", "--quiet", *_ONLY_THIS, "--", remote, f"{tip}:{BRANCH_REF}")
     return None
 
 
-def _refuse_private_commits(repository: Repository, remote: str, tips: Iterable[str]) -> None:
+def _destinations(repository: Repository, remote: str) -> list[str]:
+    """A remote may have several URLs, and git's settings may send a push elsewhere."""
     git = repository.git
-    known = [*tips, *git.refs(f"refs/remotes/{remote}").values()]
-    feed = "".join(f"^{commit}\n" for commit in known).encode()
-    command = ("rev-list", "--count", "--ignore-missing", "--stdin", repository.commit)
-    if private := int(git.text(*command, feed=feed)):
-        raise MigrationError(
-            f"the branch starts from {count(private, 'commit')} that {remote} is not known "
-            "to have; push or fetch first"
-        )
+    if not repository.url:
+        return git.lines("remote", "get-url", "--push", "--all", "--", remote)
+    # `get-url` takes only the remotes in the repository's own file, where no password may go.
+    lines = git.lines("-c", f"remote.autofix-listed.url={remote}", "remote", "--verbose")
+    rows = (re.fullmatch(r"autofix-listed\t(.*) \(push\)", line) for line in lines)
+    return [row[1] for row in rows if row] or [remote]
+
+
+def _without_rewriting(git: Git, url: str) -> Git:
+    """`insteadOf` would have a mirror answer for the place that the push goes to."""
+    exact = git.with_settings({f"url.{url}.insteadOf": url})
+    if exact.text("ls-remote", "--get-url", "--", url) != url:
+        raise MigrationError(f"git's insteadOf setting keeps us from asking {shown(url)}")
+    return exact
+
+
+def _private_commits(git: Git, base: str, url: str, refs: Mapping[str, str]) -> int:
+    """Only the remote's own answer counts: tracking branches may come from another URL."""
+
+    def private() -> int:
+        feed = "".join(f"^{commit}\n" for commit in refs.values()).encode()
+        return int(git.text("rev-list", "--count", "--ignore-missing", "--stdin", base, feed=feed))
+
+    if refs and private():
+        # The remote may only have moved on. This brings its commits, and changes no ref.
+        names = os.fsencode("".join(f"{name}\n" for name in refs))
+        git.run(*FETCH, "--stdin", "--", url, feed=names)
+    return private()
 
 
 def _remote(git: Git) -> str:

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from autofix.migrate.git import Git, GitError
+from autofix.migrate.git import FETCH, Git, GitError
 from autofix.migrate.records import BRANCH, BRANCH_REF, MigrationError
 
 _UPSTREAM = "refs/heads/upstream"
@@ -95,13 +95,12 @@ def _create(clone: str, hashes: str) -> None:
 
 
 def _fetch(git: Git, url: str, refspecs: list[str], history: bool) -> None:
-    fetch = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"]
     if not history:
         try:
-            git.run(*fetch, "--depth=1", "--", url, *refspecs)
+            git.run(*FETCH, "--depth=1", "--", url, *refspecs)
             return
         except GitError as error:
             if "shallow" not in str(error):  # plain web servers can only give everything
                 raise
     is_shallow = git.text("rev-parse", "--is-shallow-repository") == "true"
-    git.run(*fetch, *(["--unshallow"] if is_shallow else []), "--", url, *refspecs)
+    git.run(*FETCH, *(["--unshallow"] if is_shallow else []), "--", url, *refspecs)
