@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from autofix.migrate import repositories
 from autofix.migrate.branch import Branch
+from autofix.migrate.credentials import censored
 from autofix.migrate.ledger import Ledger, digest, survey_inputs
 from autofix.migrate.pushing import push
 from autofix.migrate.records import BRANCH, MigrationError, Orders, Outcome, Status, Survey
@@ -20,6 +21,7 @@ from autofix.migrate.snapshot import export, is_analysed
 from autofix.migrate.surveying import survey_folder
 from autofix.migrate.targets import Target
 from autofix.migrate.verifying import verify
+from autofix.output.summary import count
 from autofix.workspace.disk import cause
 from autofix.workspace.environment import find_libraries
 from autofix.workspace.writing import WriteError
@@ -45,7 +47,7 @@ class Job:
             problem = f"{error.filename}: {cause(error)}" if error.filename else cause(error)
         except Exception as error:
             problem = f"autofix failed ({type(error).__name__}: {error}); please report it"
-        return replace(self._outcome, status=Status.FAILED, error=problem)
+        return replace(self._outcome, status=Status.FAILED, error=self._censored(problem))
 
     def _work(self) -> None:
         location = self._target.location
@@ -115,7 +117,7 @@ class Job:
         elif reason := branch.reason_to_keep():
             self._keep(reason, repository)
         elif failure := self._verify(repository, survey):
-            outcome.status, outcome.error = Status.WITHHELD, failure
+            outcome.status, outcome.error = Status.WITHHELD, self._censored(failure)
             if branch.local:
                 outcome.notes.append(f"{BRANCH} is from an earlier run, and is left as it is.")
         else:
@@ -163,8 +165,18 @@ class Job:
         self._outcome.clone = repository.store if repository.url else None
 
     def _take(self, survey: Survey) -> None:
-        self._outcome.survey = survey
-        self._outcome.status = Status.FAULTY if survey.faults else Status.CLEAN
+        outcome = self._outcome
+        outcome.survey, outcome.status = survey, survey.status
+        if survey.status is Status.INCOMPLETE:
+            outcome.notes += survey.unseen
+        if survey.unsafe_repairs and not self._orders.overrides.unsafe:
+            outcome.notes.append(
+                f"Its own settings bring in {count(survey.unsafe_repairs, 'unsafe repair')}: "
+                "a pyproject.toml in it says `unsafe = true`."
+            )
+
+    def _censored(self, text: str) -> str:
+        return censored(text, [self._target.location])
 
     def _begin(self, stage: str) -> None:
         self._tell(stage, self._outcome)

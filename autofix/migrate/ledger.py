@@ -62,7 +62,7 @@ class Ledger:
             self.save()
 
     def save(self) -> None:
-        page = {"version": VERSION, **asdict(self.record)}
+        page = {"version": VERSION, "code": _own_code(), **asdict(self.record)}
         text = json.dumps(page, default=lambda data: base64.b64encode(data).decode())
         write_file(self._path, text.encode())
 
@@ -71,6 +71,9 @@ class Ledger:
             page = json.loads(Path(self._path).read_bytes())
             if page["version"] != VERSION:
                 raise MigrationError(f"{self._path}: was written by another version of autofix")
+            if page.get("code") != _own_code():
+                # What other code found may be wrong, but what it did still happened.
+                return Record(pushed=page["pushed"], writing=page["writing"])
             survey = page["survey"] and _survey(page["survey"])
             return Record(page["inputs"], survey, page["verified"], page["pushed"], page["writing"])
         except (FileNotFoundError, ValueError, LookupError, TypeError):
@@ -84,7 +87,7 @@ def digest(*parts: object) -> str:
 
 def survey_inputs(commit: str, overrides: Overrides) -> str:
     rules = sorted(overrides.select), sorted(overrides.ignore)
-    return digest(commit, rules, overrides.unsafe, overrides.libraries, _own_code())
+    return digest(commit, rules, overrides.unsafe, overrides.libraries)
 
 
 @cache
@@ -107,4 +110,6 @@ def _survey(stored: dict[str, Any]) -> Survey:
             for step in stored["steps"]
         ],
         left=stored["left"],
+        unseen=stored["unseen"],
+        unsafe_repairs=stored["unsafe_repairs"],
     )

@@ -20,6 +20,7 @@ _STYLES = {
     Status.WITHHELD: "red",
     Status.KEPT: "yellow",
     Status.FAULTY: "yellow",
+    Status.INCOMPLETE: "yellow",
     Status.REPAIRED: "green",
     Status.PUSHED: "green",
     Status.CLEAN: "dim",
@@ -71,6 +72,8 @@ def summary(outcomes: Sequence[Outcome], *, applied: bool, has_page: bool) -> li
         hints.append(f"To review a branch: git log --patch HEAD..{BRANCH}")
     if unsafe := sum(fault.is_unsafe and not fault.cured for fault in faults):
         hints.append(f"--unsafe would also take the repairs of {count(unsafe, 'finding')}.")
+    if any(outcome.status is Status.INCOMPLETE for outcome in outcomes):
+        hints.append("`incomplete`: no findings, but not all that may train was checked.")
     if faults and not has_page:
         hints.append("--report FILE writes a page with each finding beside its repair.")
     return [*lines, *([(hint, "")] for hint in hints), [(coverage(outcomes), "dim")]]

@@ -26,7 +26,7 @@ _MEANINGS = {
 
 
 def render(outcomes: Sequence[Outcome]) -> str:
-    ranked = sorted(outcomes, key=lambda each: (not each.error, -len(each.survey.faults)))
+    ranked = sorted(outcomes, key=_urgency)
     rules = Counter(fault.rule for outcome in ranked for fault in outcome.survey.faults)
     style, script = _asset("style", "page.css"), _asset("script", "page.js")
     policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
@@ -52,6 +52,10 @@ def render(outcomes: Sequence[Outcome]) -> str:
     )
     page = _tag("html", head, body, lang="en")
     return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"
+
+
+def _urgency(outcome: Outcome) -> tuple[bool, int, bool]:
+    return not outcome.error, -len(outcome.survey.faults), outcome.status is Status.CLEAN
 
 
 def _rule(name: str, findings: int) -> Element:

@@ -34,6 +34,7 @@ class Status(StrEnum):
     WITHHELD = "withheld"
     KEPT = "kept"
     FAULTY = "faulty"
+    INCOMPLETE = "incomplete"
     REPAIRED = "repaired"
     PUSHED = "pushed"
     CLEAN = "clean"
@@ -72,6 +73,14 @@ class Survey:
     coverage: Coverage = field(default_factory=Coverage)
     steps: list[Step] = field(default_factory=list)
     left: int = 0  # findings after the steps
+    unseen: list[str] = field(default_factory=list)  # why faults may have been missed
+    unsafe_repairs: int = 0  # among those that are taken
+
+    @property
+    def status(self) -> Status:
+        if self.faults:
+            return Status.FAULTY
+        return Status.INCOMPLETE if self.unseen else Status.CLEAN
 
     @property
     def is_planned(self) -> bool:

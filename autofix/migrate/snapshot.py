@@ -40,7 +40,11 @@ def list_tree(git: Git, tree: str, *options: str) -> list[Entry]:
 
 
 def is_analysed(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES) or path.endswith(_MARKS)
+    return path.lower().endswith(SUFFIXES) or is_mark(path)
+
+
+def is_mark(path: str) -> bool:
+    return path.endswith(_MARKS)
 
 
 def export(

@@ -10,6 +10,7 @@ from autofix.engine import Repaired
 from autofix.findings import FileError, Finding, apply_edits
 from autofix.migrate.records import Fault, MigrationError, Survey
 from autofix.migrate.steps import plan_steps, wording
+from autofix.migrate.unseen import unseen
 from autofix.output import as_json, patch, text
 from autofix.workspace.changes import plan_batches
 from autofix.workspace.disk import Disk
@@ -41,12 +42,12 @@ def _survey(
     report = projects.check(places.disk)
     errors = set(report.errors)
     cured = set(filter(projects.allows, report.findings))
-    steps, left = [], len(report.findings)
+    steps, left, taken = [], len(report.findings), tuple(cured)
     if plan and cured:
         repaired, unsavable = _repair(projects, places.disk)
         errors |= unsavable
         cured, left = _cured(report.findings, repaired), len(repaired.remaining.findings)
-        steps = plan_steps(projects, places, report.findings, repaired)
+        steps, taken = plan_steps(projects, places, report.findings, repaired), repaired.applied
     skipped = [FileError(places.name(error.path), error.message) for error in errors]
     return Survey(
         faults=[_fault(finding, places, finding in cured) for finding in report.findings],
@@ -54,6 +55,8 @@ def _survey(
         coverage=report.coverage,
         steps=steps,
         left=left,
+        unseen=unseen(report, projects.hidden, left_out, places),
+        unsafe_repairs=sum(not finding.fix.safe for finding in taken if finding.fix),
     )
 
 
