@@ -8,7 +8,7 @@ import re
 from codemods import lexemes
 from codemods.document import CannotRewriteError, Change, Document
 from codemods.guards import require_editable
-from codemods.snippets import Atom
+from codemods.snippets import Atom, call_method
 
 # The closing brackets and the comments between a value and the dot that follows it.
 BEFORE_DOT = re.compile(r"(?:[\s\\]*+(?:\)|#[^\r\n]*+\s*+))*+")
@@ -43,6 +43,13 @@ def drop_suffix(
         case ast.Call(func=ast.Attribute(attr="cpu")) as inner if cpu:
             changes += drop_suffix(document, inner)
     return changes
+
+
+def to_number(document: Document, expression: ast.expr) -> list[Change]:
+    """`x` becomes `x.item()`. In an f-string it stays, as a tensor is formatted as a number."""
+    if any(isinstance(each, ast.JoinedStr) for each in document.ancestors(expression)):
+        return []
+    return call_method(document, expression, "item")
 
 
 def unwrap(document: Document, call: ast.Call) -> list[Change]:

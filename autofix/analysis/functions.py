@@ -66,6 +66,8 @@ class Function(Value):
             current, live, m.live = m.node, m.live, self.home.worlds
             try:
                 self._defaults[node] = expressions.evaluate(m, node)
+                m.node = node
+                m.expose(self._defaults[node], "is a default, which all calls share")
             finally:
                 m.frame, m.node, m.live = caller, current, live
         return self._defaults[node]

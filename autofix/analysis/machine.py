@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 from autofix.analysis.trace import Exposure, Sighting, Trace
-from autofix.analysis.values import ABSENT, Args, Option, Unknown, Value, choose
+from autofix.analysis.values import ABSENT, Args, Option, Unknown, Value, choose, flatten
 from autofix.project import Project
 from autofix.sources import Activation, FunctionNode, Site, Source, Turn
-from autofix.tape.graph import Storage
 from autofix.tape.recorder import Saving, Tape
 from autofix.worlds import Conditions, Worlds, mix, word
 from codemods.document import Located
@@ -168,9 +168,18 @@ class Machine:
         if self.trace is not None:
             self.trace.effects.update(value.fingerprint() for value in values)
 
-    def expose(self, storage: Storage, how: str) -> None:
-        if self.trace is not None:
-            self.trace.exposures.append(Exposure(self.site(), self.tape.tick(), storage, how))
+    def expose(self, value: Value, how: str, since: int = 0) -> None:
+        """Note that the tensors in a value are held where the run does not follow them.
+
+        With `since`, they were so from that time until now.
+        """
+        if self.trace is None:
+            return
+        span = (since, self.tape.tick()) if since else (self.tape.tick(), math.inf)
+        for part in flatten(value):
+            tensor = part.tensor if isinstance(part, Unknown) else part
+            if storage := getattr(tensor, "storage", None):
+                self.trace.exposures.append(Exposure(self.site(), span[0], storage, how, span[1]))
 
     def sight(self, log: list[Sighting], node: ast.expr, value: Value) -> None:
         site = Site(node, self.frame, self.turn)

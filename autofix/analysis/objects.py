@@ -205,6 +205,7 @@ class CachedProperty(Property):
         value = super().bind(m, receiver)
         if isinstance(receiver, Instance):
             receiver.attributes[getattr(self.getter, "title", "")] = value
+            m.expose(value, "takes the tensor from a cache")
         return value
 
 

@@ -116,7 +116,14 @@ def _setattr(m: Machine, args: Args) -> Value:
 
 @native("builtins.vars")
 def _vars(m: Machine, args: Args) -> Value:
-    return args.first().attribute(m, "__dict__")
+    return args.first().attribute(m, "__dict__") if args.positional else _locals(m, args)
+
+
+@native("builtins.locals")
+def _locals(m: Machine, args: Args) -> Value:
+    for value in list(m.frame.names.values()):
+        m.expose(value, "hands out all the function's variables")
+    return m.unknown("locals")
 
 
 @native("builtins.globals")

@@ -44,9 +44,23 @@ def decorator(m: Machine, args: Args) -> Value:
 
 
 native("contextlib.contextmanager", "abc.abstractmethod", "typing.final")(identity)
-native("functools.lru_cache", "functools.cache")(decorator)
 native("functools.wraps")(lambda m, args: Native("wraps", identity))
 native("typing.cast")(lambda m, args: args.get(1) or NONE)
+
+
+@native("functools.lru_cache", "functools.cache")
+def _cache(m: Machine, args: Args) -> Value:
+    function = args.get(0)
+    if function is None or isinstance(function, Const):
+        return Native("cache", _cache)
+
+    def call(m: Machine, args: Args) -> Value:
+        m.expose(result := function.call(m, args), "takes the tensor from a cache")
+        return result
+
+    cached = Native("cached", call, is_method=True)
+    cached.number = function.number
+    return cached
 
 
 class Partial(Value):

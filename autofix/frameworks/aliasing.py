@@ -40,6 +40,8 @@ KEEP_LAYOUT = frozenset(
 
 
 def named_dtype(value: Value | None) -> str:
+    if getattr(value, "name", "") in ("builtins.float", "numpy.float", "numpy.float_"):
+        return "float64"
     name = known(value, str) or getattr(value, "name", "").rpartition(".")[2]
     name = CASTS.get(name.removesuffix("Tensor").lower(), name)
     return name if name in DTYPES else ""

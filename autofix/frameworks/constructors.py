@@ -28,7 +28,7 @@ def _copy(m: Machine, args: Args) -> Tensor:
 def _from_array(m: Machine, args: Args) -> Value:
     tensor = _tensor(m, args)
     if isinstance(tensor, Tensor) and not isinstance(args.first("data"), Const | List):
-        m.expose(tensor.storage, "may share the tensor's memory with a NumPy array")
+        m.expose(tensor, "may share the tensor's memory with a NumPy array")
     return tensor
 
 
@@ -51,12 +51,24 @@ def _to_tensor(m: Machine, args: Args) -> Value:
 
 
 @native("torch.as_tensor", "torch.asarray", "torch.Tensor")
-@native(*(f"torch.{device}{name}Tensor" for name in TYPED for device in ("", "cuda.")))
 def _as_tensor(m: Machine, args: Args) -> Value:
     source = args.first("data")
     if isinstance(source, Tensor) and len(args.values()) > 1 and is_freed_by_copy(m, source):
         return source.invoke(m, "clone", Args())
     return source if source.is_tensor else _from_array(m, args)
+
+
+def _typed(name: str) -> None:
+    @native(f"torch.{name}Tensor", f"torch.cuda.{name}Tensor")
+    def make(m: Machine, args: Args) -> Value:
+        tensor = _as_tensor(m, args)
+        if isinstance(tensor, Tensor):
+            tensor.storage.dtypes = dtypes.asked_for(name.lower(), args)
+        return tensor
+
+
+for _name in TYPED:
+    _typed(_name)
 
 
 @native("torch.autograd.Variable", "torch.autograd.variable.Variable")

@@ -30,6 +30,7 @@ PRODUCTS = frozenset({
 WHOLE_NUMBERS = frozenset({
     "eq", "ne", "lt", "le", "gt", "ge", "invert", "isnan", "isinf", "isfinite", "logical_and",
     "logical_or", "logical_not", "any", "all", "argmax", "argmin", "argsort", "one_hot", "randint",
+    "and", "or", "xor",
 })  # fmt: skip
 
 
@@ -80,8 +81,9 @@ def asked_for(method: str, args: Args) -> Dtypes | None:
     given = args.keywords.get("dtype")
     if given and not (isinstance(given, Const) and given.value is None):
         return found if (found := named(given)) is not None else frozenset([given])
-    for each in args.positional if method in CONVERSIONS else ():
-        if (found := named(each)) is not None:
+    for each in args.positional:
+        is_dtype = method in CONVERSIONS or (isinstance(each, Unknown) and each.name)
+        if is_dtype and (found := named(each)) is not None:
             return found
     is_in_doubt = method in CONVERSIONS and len(args.positional) > (method == "to")
     return frozenset([args.positional[-1]]) if is_in_doubt else None
@@ -112,6 +114,8 @@ def _computed(call: Call, trace: Trace) -> Dtypes | None:
         return NO_FLOAT
     if name.endswith("_like") or name.startswith("new_"):
         return of_values([call.args.first("input", "x")])
+    if call.form.result != "new":
+        return of_values([call.args.first("input", "x")]) if call.tensors("0") else None
     if not call.form.flows:
         is_factory = not any(each.letter in "TL" for each in call.operands.values())
         return DEFAULT if is_factory else None
@@ -125,7 +129,7 @@ def _computed(call: Call, trace: Trace) -> Dtypes | None:
     if weights and (call.layer or name in PRODUCTS):
         trace.no_wider |= dict.fromkeys(every - weights - set(FLOATS), weights)
         return weights
-    return every
+    return every or None  # whole numbers may give a float, as in `mask * 0.5`
 
 
 def note_member(tensor: Tensor, data: Value) -> None:

@@ -45,6 +45,7 @@ def _initialise(m: Machine, this: Instance, facts: LayerFacts, args: Args) -> No
     this.state = m.site()
     m.operations += 1
     options = {name: args.get(position, name) for name, position in facts.init.items()}
+    this.attributes.update({"inplace": FALSE} if "inplace" in options else {})
     this.attributes.update({name: value for name, value in options.items() if value})
     for name in facts.parameters:
         switches = [options.get(switch) for switch in SWITCHES.get(name, ())]

@@ -30,7 +30,6 @@ from autofix.frameworks.tensors import (
     read_if_gradient,
     set_trainable,
     stand_in,
-    tensors_in,
 )
 from autofix.tape.events import Rebinding
 from autofix.tape.graph import CutKind, Node, Write, upstream
@@ -162,7 +161,7 @@ def _to_list(m: Machine, tensor: Tensor, args: Args) -> Value:
 
 @special("numpy")
 def _numpy(m: Machine, tensor: Tensor, args: Args) -> Value:
-    m.expose(tensor.storage, "makes a NumPy view of the tensor")
+    m.expose(tensor, "makes a NumPy view of the tensor")
     return _to_list(m, tensor, args)
 
 
@@ -176,7 +175,7 @@ def _requires_grad(m: Machine, tensor: Tensor, args: Args) -> Value:
 @special("register_hook", "retain_grad", "retain_grads", "register_post_accumulate_grad_hook")
 def _watch(m: Machine, tensor: Tensor, args: Args) -> Value:
     m.tape.gradients_watched = True
-    m.expose(tensor.storage, "watches the tensor's gradient")
+    m.expose(tensor, "watches the tensor's gradient")
     return m.unknown("handle")
 
 
@@ -246,7 +245,7 @@ def _member(m: Machine, record: Tensor, key: int) -> Tensor:
     member.links, member.cuts = record.edges(), record.cuts
     member.opaque, member.doubtful = True, not shared
     member.storage.dtypes = record.storage.dtypes
-    m.expose(member.storage, "takes the tensor from code that autofix cannot read")
+    m.expose(member, "takes the tensor from code that autofix cannot read")
     return member
 
 
@@ -270,8 +269,8 @@ def _set_property(m: Machine, tensor: Tensor, args: Args) -> Value:
         tensor.cuts = cut(m, "data", value)
         m.tape.adjust(m.site(), [tensor.leaf])
     elif name == "data" and not tensor.leaf:
-        for each, _ in (*tensors_in(value, m.live), (tensor, m.live)):
-            m.expose(each.storage, "gives the tensor's memory to another")
+        for each in (value, tensor):
+            m.expose(each, "gives the tensor's memory to another")
     elif name == "data" and tensor.leaf:
         write = Write(m.site(), m.tape.tick(), m.live, tensor.storage, hidden=True)
         m.tape.update_by_hand(write, tensor.leaf)

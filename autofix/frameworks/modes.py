@@ -86,9 +86,8 @@ class GradMode(Mode[Recording]):
     def switch(self, m: Machine) -> None:
         tape = m.tape
         tape.recording = tape.recording & ~m.live | self.enabled & m.live
-        tape.pause = (
-            None if self.enabled & m.live else Cut(self.made, tape.tick(), self.cut_kind, [])
-        )
+        pause = Cut(self.made, tape.tick(), self.cut_kind, [], entered=m.site())
+        tape.pause = None if self.enabled & m.live else pause
 
 
 class GradSwitch(GradMode):

@@ -10,7 +10,6 @@ from autofix.analysis.concrete import as_constant
 from autofix.analysis.containers import Dict, List, Method, new_list, new_tuple
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Instance, NativeClass
-from autofix.analysis.trace import Exposure
 from autofix.analysis.values import (
     ABSENT,
     FALSE,
@@ -167,12 +166,9 @@ def _call(m: Machine, this: Instance, args: Args) -> Value:
 
 
 def _run_hook(m: Machine, hook: Value, *given: Value) -> Value:
-    site, began = m.site(), m.tape.tick()
-    result = hook.call(m, Args(list(given)))
-    if m.trace is not None and not (result.is_tensor or isinstance(result, List)):
-        how, ended = "passes the tensor to a hook, and goes on to use it", m.tape.tick()
-        for tensor, _ in tensors_in(given[-1], m.live):
-            m.trace.exposures.append(Exposure(site, began, tensor.storage, how, ended))
+    began, result = m.tape.tick(), hook.call(m, Args(list(given)))
+    if not (result.is_tensor or isinstance(result, List)):
+        m.expose(given[-1], "passes the tensor to a hook, and goes on to use it", began)
     return result
 
 

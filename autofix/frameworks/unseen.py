@@ -58,8 +58,8 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
     m.observe(args.values())
     if m.trace is not None:
         m.trace.unread_calls.append(UnreadCall(m.site(), m.tape.tick(), callee, args))
-        for tensor, _ in (each for value in args.values() for each in tensors_in(value, m.live)):
-            m.expose(tensor.storage, "hands the tensor to code that autofix cannot read")
+        for value in args.values():
+            m.expose(value, "hands the tensor to code that autofix cannot read")
     name: str = getattr(callee, "name", "")
     package = name.partition(".")[0]
     if package in ARRAY_PACKAGES or package in NUMBER_PACKAGES:
@@ -113,7 +113,7 @@ def _through(
     # An object that is called is a layer or a loss; a function or a method could be anything.
     is_function = bool(getattr(callee, "name", "") or getattr(callee, "label", "")) and not weights
     result.opaque, result.doubtful, result.cuts = True, is_function, paused
-    m.expose(result.storage, "takes the tensor from code that autofix cannot read")
+    m.expose(result, "takes the tensor from code that autofix cannot read")
     if m.trace is not None and not is_function:
         result.storage.dtypes = dtypes.of_values(each for each, _ in weights or held)
     if node:

@@ -18,9 +18,13 @@ from autofix.tape.training import Round
 from codemods import arguments, reorder
 from codemods.document import CannotRewriteError
 
+INPUTS_LIMITS = (
+    "`inputs=` needs PyTorch 1.8, and fails with reentrant checkpoints or part of a DDP module"
+)
+
 
 def companions(run: Run, step: Step, since: int) -> list[Site]:
-    """A step, with all that reads or writes its gradients or its weights until the next backward."""
+    """A step, with all that uses its gradients or writes its weights until the next backward."""
     tape = run.tape
     until = next((each.time for each in tape.backwards if each.time > step.time), tape.clock + 1)
     sites = [
@@ -235,6 +239,6 @@ def restrict(run: Run, first: Round, second: Round) -> Candidate | None:
         f"restrict {later.site.quote} to its own parameters, and step afterwards",
         edits(source, changes),
         "Both losses see the weights from before either step.",
-        guess="`inputs=` needs PyTorch 1.8, and fails with reentrant checkpoints or part of a DDP module",
+        guess=INPUTS_LIMITS,
         gradients=Keeps.MEANT,
     )

@@ -75,7 +75,7 @@ def rebuilt(
 
 
 def _unit(source: Source, statement: ast.stmt, anchor: ast.stmt) -> ast.stmt:
-    """What has to be repeated for a statement's sake: a loop or an `if`, but never a whole `with`."""
+    """What is repeated for a statement's sake: a loop or an `if`, but never a whole `with`."""
     lifted = places.siblings(source, [statement, anchor])[0]
     inward = reversed(
         [each for each in source.ancestors(statement) if source.contains(lifted, each)]

@@ -22,11 +22,10 @@ SHARED_METHODS = ("mean", "sum", "reshape", "flatten", "squeeze", "clip")
 
 
 def proposals(run: Run, backward: Backward, cuts: list[Cut]) -> Iterator[Proposal]:
-    accidents = [
-        cut for cut in cuts if cut.kind in ("data", "grad") or is_accident(cut, backward.cuts)
-    ]
+    accidents = [cut for cut in cuts if is_accident(cut, backward.cuts)]
+    accidents = accidents or [cut for cut in cuts if cut.kind in ("data", "grad")]
     # Of several deliberate cuts, such as a prediction's and a target's, some are right.
-    if accidents or len({cut.site.node for cut in cuts}) == 1:
+    if accidents or len({cut.entered.route if cut.entered else cut.site.node for cut in cuts}) == 1:
         yield partial(_reconnect, run, backward, accidents or cuts)
     elif len(detached := [cut for cut in cuts if cut.kind != "no_grad"]) == 1:
         yield partial(_reconnect, run, backward, detached)
@@ -41,6 +40,7 @@ def _reconnect(run: Run, backward: Backward, origins: list[Cut]) -> Candidate:
     changes: list[Edit] = []
     for cut in {each.site.node: each for each in undone}.values():
         changes += edits(cut.site.source, _undo(run, cut))
+        changes += _numbers_for_records(run, backward, cut)
     wrapped = {each.site.node for each in undone}
     for leaf in backward.contributions:
         if not leaf.cuts.isdisjoint(origins) and leaf.marked and leaf.marked.node not in wrapped:
@@ -64,6 +64,33 @@ def _reconnect(run: Run, backward: Backward, origins: list[Cut]) -> Candidate:
         guess="the cut may be meant, and undoing it changes how the model trains",
         keeps_values=False,
     )
+
+
+def _numbers_for_records(run: Run, backward: Backward, cut: Cut) -> list[Edit]:
+    """A variable that becomes a tensor again still gives a number to the logs and totals."""
+    statement = cut.site.statement
+    if cut.kind != "item" or getattr(statement, "value", None) is not cut.site.node:
+        return []
+    name = ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else ""
+    reads = {
+        each.site.node: each.site
+        for each in run.trace.reads
+        if each.site.activation is cut.site.activation
+        and getattr(each.site.node, "id", None) == name
+        and cut in each.value.cuts
+    }
+    in_loss = {site.statement for node in backward.reached for site in node.site.stack()}
+    in_loss.add(backward.site.statement)
+    if in_loss.isdisjoint(each.statement for each in reads.values()):
+        return []
+    return [
+        edit
+        for node, site in reads.items()
+        if isinstance(node, ast.expr)
+        and site.statement not in in_loss
+        and isinstance(site.statement, ast.Expr | ast.AugAssign)
+        for edit in edits(site.source, reconnect.to_number(site.source, node))
+    ]
 
 
 def _undo(run: Run, cut: Cut) -> list[Change]:

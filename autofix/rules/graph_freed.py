@@ -38,7 +38,7 @@ The repair depends on which step each loss is for:
 
 - A loss runs back into a network that its step does not train: it is detached at that use alone.
 - One score serves two losses: the second loss gets a fresh one.
-- Two losses feed one step: the first backward retains the graph.
+- Two losses feed one step: the first backward retains the graph, or the losses are added up.
 - State is carried between iterations: it is detached once for each backward.
 - A value is built before the loop: it is computed inside if an optimizer trains what made it, and
   otherwise detached.

@@ -39,8 +39,7 @@ stays, and either it or the operation that saved the tensor gets a `.clone()`.
 Do not write through `.data` or add a `.detach()`: the error goes, and the gradient is wrong or
 lost. Such a hidden write is reported too.
 
-The repair is unsafe when another name still reads the overwritten tensor and may or may not be
-meant to see the write, or when the tensor belongs to a caller that autofix cannot see.
+The repair is unsafe when a caller seems to want its argument as it was before the write.
 """
 
 

@@ -28,7 +28,8 @@ print(weight.detach())
 ```
 
 The repair writes into the existing tensor under `no_grad`, and clears its gradient if nothing
-else does. An update whose result is made a leaf again, or is used as in meta-learning, is right.
+else does. If other code keeps the old value, it makes the result a leaf again instead. An update
+that does so already, or that is differentiated as in meta-learning, is right.
 """
 
 

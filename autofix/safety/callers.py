@@ -9,19 +9,19 @@ from contextlib import suppress
 
 from autofix.files import UnreadableError
 from autofix.runs import Run
+from autofix.safety import flow
 from autofix.safety.doubts import Doubt, doubt
 from autofix.sources import Site, Source
 
 CALLED_THROUGH_INSTANCE = ("forward", "__call__")
-Mention = ast.Name | ast.Attribute
 
 
 class UnsearchableError(Exception):
     """Some of the project's code cannot be searched. The message says why."""
 
 
-def unreached_mentions(run: Run, name: str, near: Site) -> Iterator[tuple[Source, ast.expr]]:
-    """Raises UnsearchableError."""
+def _sources_with(run: Run, text: str, near: Site) -> Iterator[Source]:
+    """The project's files that hold some text. Raises UnsearchableError."""
     project = run.project
     own = [each.path for each in run.imported if not each.library]
     paths = project.files_under(project.root_of([run.entry.path, near.source.path, *own]))
@@ -29,11 +29,54 @@ def unreached_mentions(run: Run, name: str, near: Site) -> Iterator[tuple[Source
         raise UnsearchableError("the project has too many files to search")
     for path in paths:
         try:
-            source = project.source(path) if name in project.files.read(path) else None
+            source = project.source(path) if text in project.files.read(path) else None
         except UnreadableError as error:
-            raise UnsearchableError(f"{path} {error}") from None
-        if source and not _has_its_own(run, source, name, near.source):
+            raise UnsearchableError(f"{os.path.basename(path)} {error}") from None
+        yield from [source] if source else []
+
+
+def unreached_mentions(run: Run, name: str, near: Site) -> Iterator[tuple[Source, ast.expr]]:
+    """Raises UnsearchableError."""
+    for source in _sources_with(run, name, near):
+        if not _has_its_own(run, source, name, near.source):
             yield from ((source, node) for node in _unreached(run, source, name))
+
+
+def _indirect_calls(
+    run: Run, function: ast.stmt, inside: Site
+) -> Iterator[tuple[Source, ast.expr]]:
+    """Unreached calls that may lead to the function without its name. Raises UnsearchableError."""
+    name, home = getattr(function, "name", ""), inside.source
+    is_handed_out = any(
+        getattr(each, "id", "") not in ("staticmethod", "classmethod", "property")
+        for each in getattr(function, "decorator_list", ())
+    ) or any(
+        getattr(node, "id", getattr(node, "attr", "")) == name and not _is_called(source, node)
+        for source in _sources_with(run, name, inside)
+        for node in ast.walk(source.tree)
+    )
+    module = os.path.splitext(os.path.basename(home.path))[0]
+    sources = _sources_with(run, "" if is_handed_out else module, inside)
+    for source in dict.fromkeys([home, *sources]):
+        for node in ast.walk(source.tree):
+            if isinstance(node, ast.Call) and source.statement(node) not in run.trace.statements:
+                is_indirect = is_handed_out and _is_indirect(source, node)
+                if is_indirect or _looks_up_by_name(node):
+                    yield source, node
+
+
+def _looks_up_by_name(call: ast.Call) -> bool:
+    function = getattr(call.func, "id", "")
+    if function == "getattr":
+        return len(call.args) > 1 and not isinstance(call.args[1], ast.Constant)
+    return function in ("globals", "eval", "exec")
+
+
+def _is_indirect(source: Source, call: ast.Call) -> bool:
+    if isinstance(call.func, ast.Name):
+        scope = flow.scope_of(source, call)
+        return flow.is_local(scope, call.func.id)
+    return not isinstance(call.func, ast.Attribute)
 
 
 def _has_its_own(run: Run, source: Source, name: str, home: Source) -> bool:
@@ -90,11 +133,14 @@ def unknown_callers(run: Run, inside: Site) -> Iterator[Doubt]:
         for source, node in unreached_mentions(run, name, inside):
             if getattr(getattr(source.parents[node], "func", None), "id", "") != "isinstance":
                 yield _may_rely(source, node, name)
+        if name == function.name:
+            for source, node in _indirect_calls(run, function, inside):
+                yield Doubt(source, node, f"{source.quote(node)} may lead to `{name}` too")
     except UnsearchableError as error:
         yield doubt(inside, f"may have callers that autofix cannot see: {error}")
 
 
-def _is_called(source: Source, node: ast.expr) -> bool:
+def _is_called(source: Source, node: ast.AST) -> bool:
     return getattr(source.parents[node], "func", None) is node
 
 

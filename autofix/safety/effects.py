@@ -72,9 +72,10 @@ def effects_of(run: Run, source: Source, statements: Iterable[ast.stmt]) -> dict
 
 def _stores(run: Run) -> Iterator[Site]:
     for each in run.trace.bindings:
-        if isinstance(each.site.source.parents[each.site.node], ast.AugAssign):
-            if isinstance(each.site.node, ast.Attribute):
-                yield each.site
+        target = each.site.node
+        is_updated = isinstance(each.site.source.parents[target], ast.AugAssign)
+        if is_updated and isinstance(target, ast.Attribute):
+            yield each.site
     for each in run.trace.reads:
         method = getattr(each.site.source.parents[each.site.node], "attr", "")
         if method in ("append", "extend", "pop", "popleft") and isinstance(
@@ -107,5 +108,5 @@ def _is_of_training(value: Value) -> bool:
     if isinstance(value, Tensor):
         return bool(value.gradient_of or (value.leaf and value.leaf.parameter))
     if isinstance(value, Unknown):
-        return bool(value.weights or value.state and not isinstance(value.state, Tensor))
+        return bool(value.weights or (value.state and not isinstance(value.state, Tensor)))
     return isinstance(value, Instance | Function | Bound)

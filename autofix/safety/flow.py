@@ -85,6 +85,12 @@ def later_reads(source: Source, node: ast.AST, name: str) -> list[ast.Name]:
     inside = set(ast.walk(node))
     if isinstance(scope, ast.Lambda):
         return [each for each in mentions(ast.walk(scope.body), name) if each not in inside]
+    for around in source.ancestors(node):
+        if isinstance(around, ast.IfExp) and not source.contains(around.test, node):
+            inside.update(ast.walk(around.test))
+            inside.update(
+                ast.walk(around.orelse if source.contains(around.body, node) else around.body)
+            )
     repeats = any(hasattr(each, "generators") for each in source.ancestors(node))
     found = [each for each in _reads(source, statement, name) if repeats or each not in inside]
     if not binds(statement, name):

@@ -44,7 +44,7 @@ def cut_unneeded(sites: Sequence[Site], run: Run) -> Iterator[Doubt]:
 
 
 def _left_over(site: Site, names: set[str]) -> Iterator[Doubt]:
-    """A variable that the code looks up in its namespace has no start: it may be a mere leftover."""
+    """A variable that the code looks up in its namespace may be there only by accident."""
     scope = flow.scope_of(site.source, site.node)
     names = names | {getattr(site.node, "id", "")}
     for node in own_nodes(scope):
@@ -66,7 +66,7 @@ def _name_of(call: ast.Call) -> str:
 
 
 def _unreached_passes(run: Run, site: Site) -> Iterator[ast.Call]:
-    """In the site's function: calls that differentiate, or call a function of the file that does."""
+    """Calls near the site that differentiate, or call a function of the file that does."""
     source = site.source
     differentiating = {
         function.name
@@ -76,9 +76,12 @@ def _unreached_passes(run: Run, site: Site) -> Iterator[ast.Call]:
     }
     loops = [each for each in source.ancestors(site.node) if isinstance(each, flow.Loop)]
     for node in own_nodes(loops[-1] if loops else flow.scope_of(source, site.node)):
-        if isinstance(node, ast.Call) and _name_of(node) in (*PASSES, *differentiating):
-            if source.statement(node) not in run.trace.statements:
-                yield node
+        if (
+            isinstance(node, ast.Call)
+            and _name_of(node) in (*PASSES, *differentiating)
+            and source.statement(node) not in run.trace.statements
+        ):
+            yield node
 
 
 def _stands_in_for_a_followed_pass(run: Run, source: Source, call: ast.Call) -> bool:
@@ -100,9 +103,10 @@ def _lost_parameters(run: Run, site: Site) -> Iterator[Doubt]:
     seen = (each for each in (*run.trace.bindings, *run.trace.reads) if each.site.node is site.node)
     edges = [edge for each in seen for edge in edges_of(tensors_in(each.value, each.worlds))]
     for leaf in leaves_behind(edges):
-        if leaf.parameter and not leaf.owners and (made := leaf.marked):
-            if isinstance(made.source.parents[made.node], ast.BinOp | ast.UnaryOp | ast.Attribute):
-                yield doubt(made, "is meant to be trained, and would be frozen", is_harm=True)
+        made = leaf.marked if leaf.parameter and not leaf.owners else None
+        use = made and made.source.parents[made.node]
+        if made and isinstance(use, ast.BinOp | ast.UnaryOp | ast.Attribute):
+            yield doubt(made, "is meant to be trained, and would be frozen", is_harm=True)
 
 
 def may_be_retained(site: Site, run: Run) -> Iterator[Doubt]:

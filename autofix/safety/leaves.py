@@ -56,7 +56,7 @@ def old_value_unneeded(site: Site, target: ast.expr, run: Run) -> Iterator[Doubt
     """An update that is to write into its leaf changes what others have kept of it."""
     yield from only_traced(run, site)
     for each in run.tape.rebindings:
-        # If the new tensor is not the next one to be trained, the leaf's holders wait for the write.
+        # Unless the new tensor is trained next, the leaf's holders are waiting for the write.
         if each.site.node is site.node and each.gradient_missed:
             name = target.id if isinstance(target, ast.Name) else ""
             storage = each.leaf.storage

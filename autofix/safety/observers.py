@@ -156,7 +156,7 @@ class Observers:
         return {key: first for key, first in found.items() if held[key] & self.worlds}
 
     def aliases(self, passing: Collection[ast.AST] = ()) -> Iterator[Doubt]:
-        """Other variables that hold the tensor and are read later, but as arguments of `passing`."""
+        """Other variables that hold the tensor and are read later, unless only by `passing`."""
         for (activation, name), first in self.variables.items():
             source = activation.source
             scope = activation.function or source.tree
@@ -167,6 +167,8 @@ class Observers:
                 yield doubt(first.site, "keeps the tensor, and would not see the write")
             elif activation.function and not flow.is_local(scope, name):
                 yield doubt(first.site, "is not the function's own, and would not see the write")
+            elif activation not in self.running and _is_generator(scope):
+                yield doubt(first.site, "is in a generator, which may go on to use the tensor")
             else:
                 now = self.running.get(activation)
                 later = (
@@ -183,9 +185,10 @@ class Observers:
             for name in names - {name for own, name in self.variables if own is activation}:
                 for later in flow.later_reads(activation.source, now.node, name):
                     read = self._next_read(later, self.time)
-                    if read and read.site.activation is activation:
-                        if self.tensor_in(read.value, read.worlds):
-                            yield _stale(read.site)
+                    is_own = read and read.site.activation is activation
+                    # A container may have come to hold the tensor only afterwards.
+                    if read and is_own and self.tensor_in(read.value, read.worlds, depth=0):
+                        yield _stale(read.site)
 
     def _unreached_uses(self, first: Sighting, name: str) -> Iterator[Doubt]:
         """Code that the run passed by, under some option, may make an alias of the variable."""
@@ -221,6 +224,10 @@ def _ignores_values(use: Site, passing: Collection[ast.AST]) -> bool:
     if isinstance(parent, ast.keyword):
         parent = use.source.parents[parent]
     return parent in passing or getattr(parent, "attr", "") in DESCRIPTIONS
+
+
+def _is_generator(scope: flow.Scope) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(scope))
 
 
 def _stale(site: Site) -> Doubt:

@@ -40,9 +40,9 @@ def crosses_nothing(
 ) -> Iterator[Doubt]:
     """The statements do the same before the anchor, or after it, as where they are.
 
-    Those in `repeated` also stay where they are. With `refreshes`, they are meant to see new weights.
-    To pass those in `awaited` is the purpose of the move.
-    Backward passes, steps and clearings may cross each other: the search checks what each step gets.
+    Those in `repeated` also stay where they are. With `refreshes`, they are meant to see new
+    weights. To pass those in `awaited` is the purpose of the move. Backward passes, steps and
+    clearings may cross each other, since the search checks what each step gets.
     """
     yield from only_traced(run, anchor)
     source, target = anchor.source, anchor.statement
@@ -55,7 +55,7 @@ def crosses_nothing(
         for one, other in product(statements_in([statement]), crossed):
             is_copy = statement in repeated
             # In a loop that it enters, what comes after the anchor still follows it.
-            precedes = is_copy or statement.lineno < target.lineno <= other.lineno and not after
+            precedes = is_copy or (statement.lineno < target.lineno <= other.lineno and not after)
             if reason := (
                 _shares_names(source, one, other, precedes)
                 or _shares_state(effects[one], effects[other], refreshes)

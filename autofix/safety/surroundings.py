@@ -70,11 +70,12 @@ def is_expected(fault: Fault, tape: Tape) -> bool:
 
 def _guards_training(block: ast.stmt, source: Source, tape: Tape) -> bool:
     """Whether it holds a step, or a pass for one. Nobody trains in order to get an error."""
-    stepped = (each for each in tape.backwards if any(c.steps for c in each.contributions.values()))
+    sites = [each.site for each in tape.steps]
+    sites += [e.site for e in tape.backwards if any(c.steps for c in e.contributions.values())]
     return not tape.complete or any(
         each.source is source and source.contains(block, each.node)
-        for event in (*tape.steps, *stepped)
-        for each in event.site.stack()
+        for site in sites
+        for each in site.stack()
     )
 
 

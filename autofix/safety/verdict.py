@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 
 from autofix.faults import Candidate, Fault
 from autofix.runs import Run
@@ -35,8 +34,12 @@ def ranked(
 
 def assess(candidate: Candidate, fault: Fault, run: Run) -> Doubt | None:
     """The gravest doubt about a repair, or None if it is proved. `run` is traced."""
-    doubts = list(_doubts(candidate, fault, run))
-    return next(chain((each for each in doubts if each.is_harm), doubts), None)
+    first = None
+    for each in _doubts(candidate, fault, run):
+        if each.is_harm:
+            return each
+        first = first or each
+    return first
 
 
 def _doubts(candidate: Candidate, fault: Fault, run: Run) -> Iterator[Doubt]:

@@ -137,9 +137,9 @@ def _other_origins(run: Run, site: Site, name: str) -> Iterator[Doubt]:
     is_passed_in = any(
         not each.storage.made.within(each.site.activation) for each in _executions(run, site)
     )
-    if name in flow.parameters(scope) and not is_passed_in:
-        if statement in flow.reached(source, scope.body[:1], name):
-            yield doubt(site, "may, with other options, write into the caller's tensor")
+    may_be_passed_in = name in flow.parameters(scope) and not is_passed_in
+    if may_be_passed_in and statement in flow.reached(source, scope.body[:1], name):
+        yield doubt(site, "may, with other options, write into the caller's tensor")
     for each in own_nodes(scope):
         if (
             isinstance(each, ast.Assign)

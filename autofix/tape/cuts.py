@@ -24,8 +24,9 @@ def origins(cuts: Iterable[Cut], trained: Collection[Leaf] | None) -> list[Cut]:
 
 def is_accident(cut: Cut, among: Iterable[Cut]) -> bool:
     """A `.detach()` on the way to NumPy is forced on the author, so it counts as one too."""
-    later = (other for other in among if cut in other.after and cut.kind != "no_grad")
-    return cut.kind in ACCIDENTS or any(other.kind in ACCIDENTS for other in later)
+    later = (other for other in among if cut in other.after and not other.sources)
+    is_on_the_way = cut.kind != "no_grad" and any(other.kind in ACCIDENTS for other in later)
+    return cut.kind in ACCIDENTS or is_on_the_way
 
 
 def cuts_behind(nodes: Iterable[Node]) -> set[Cut]:

@@ -111,6 +111,7 @@ class Cut:
     kind: CutKind
     sources: list[Edge]  # none if the value had left it already
     after: frozenset[Cut] = frozenset()
+    entered: Site | None = None  # where a mode was switched on, which a decorator does at each call
 
 
 @dataclass(eq=False, repr=False, slots=True)

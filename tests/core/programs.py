@@ -27,9 +27,10 @@ class Outcome:
         return {finding.rule for finding in self.findings}
 
 
-def _arguments(program, select):
+def _arguments(program, select, named="."):
     files = Overlay({str(ROOT / name): text for name, text in program.items()})
     paths = [str(ROOT / name) for name in sorted(program) if not name.startswith(LIBRARY)]
+    paths = [path for path in paths if Path(path).is_relative_to(ROOT / named)]
     options = engine.Options(select=frozenset(select), libraries=(str(ROOT / LIBRARY),))
     return files, [path for path in paths if path.endswith(".py")], options
 
@@ -40,8 +41,8 @@ def check(program, select=()):
     return report
 
 
-def repair(program, select=(), unsafe=True):
-    files, paths, options = _arguments(program, select)
+def repair(program, select=(), unsafe=True, named="."):
+    files, paths, options = _arguments(program, select, named)
     result = engine.repair(files, paths, lambda finding: unsafe or finding.fix.safe, options)
     assert result.remaining.errors == ()
     changed = {Path(path).relative_to(ROOT).as_posix(): text for path, text in result.texts.items()}
@@ -67,6 +68,7 @@ class Case:
         self.folder, self.name = folder, folder.name
         labels = tomllib.loads((folder / "case.toml").read_text("utf-8"))
         self.framework, self.is_faulty = labels["framework"], labels["expect"] == "repair"
+        self.named = labels.get("check", ".")
 
     @cached_property
     def program(self):
@@ -74,7 +76,11 @@ class Case:
 
     @cached_property
     def outcome(self):
-        return repair(self.program)
+        return repair(self.program, named=self.named)
+
+    @cached_property
+    def safe_outcome(self):
+        return repair(self.program, unsafe=False, named=self.named)
 
     def versions(self, kind):
         """The whole programs of right/, right2/ and so on, or of wrong/."""
@@ -86,4 +92,4 @@ def cases_in(collection):
     return {path.parent.name: Case(path.parent) for path in labels}
 
 
-CASES, BLIND = cases_in("cases"), cases_in("blind")
+CASES, BLIND, TRAPS = cases_in("cases"), cases_in("blind"), cases_in("traps")

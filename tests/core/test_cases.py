@@ -1,9 +1,9 @@
 """Every case folder, judged by what its repaired program does under the real framework."""
 
 import pytest
-from programs import BLIND, CASES, repair
+from programs import BLIND, CASES, TRAPS, repair
 
-EVERY = CASES | BLIND
+EVERY = CASES | BLIND | TRAPS
 FOUNDING = [
     "dcgan-reuses-fake-output",
     "relu-output-added-in-place",
@@ -17,9 +17,26 @@ KNOWN_MISSES = {
     "hypernetwork-output-loaded-through-data": "the repair calls the layer functionally",
     "paddle-masked-sensor-imputation": "the write changes the caller's data, and spoils no graph",
     "tempered-logits-shared-by-two-criteria": "likewise",
+    "integrator-chosen-from-registry": "the registry's decorator is not run",
+    "margin-written-into-logits-of-callback": "the saver lies outside the checked file",
+    "weakest-expert-picked-by-min": "what `min` returns is not followed",
+    "dataset-row-annealed-through-slice": "a batch is taken for a copy",
+    "generator-keeps-hidden-state-between-windows": "the generator runs ahead of its consumer",
+    "no-grad-helper-serves-teacher-and-student": "only one of the helper's calls is at fault",
+    "sampled-mask-built-with-trained-gate": "to build it again would draw another mask",
+    "steering-hook-returns-nothing": "the hook would have to return its result",
+    "unet-skip-and-activation-factory": "the saver and the write lie in one Sequential",
+    "update-helper-has-parameter-named-torch": "the framework has no name there",
 }
-RIGHT = [name for name, case in EVERY.items() if not case.is_faulty]
-FAULTY = [name for name, case in EVERY.items() if case.is_faulty and name not in KNOWN_MISSES]
+# Their main.py is right, and another script of theirs has a real fault.
+RIGHT_IN_PART = ["apply-on-train-py-only-breaks-eval", "helper-procedure-in-serving-function"]
+RIGHT = [name for name, case in EVERY.items() if not case.is_faulty and name not in RIGHT_IN_PART]
+FAULTY = [
+    pytest.param(name, marks=[pytest.mark.xfail(reason=why, strict=True)] if why else [])
+    for name, case in EVERY.items()
+    if case.is_faulty
+    for why in [KNOWN_MISSES.get(name)]
+]
 
 
 @pytest.fixture
@@ -44,14 +61,29 @@ def test_a_faulty_program_comes_to_train_like_a_right_one(name, is_right):
     repaired = case.outcome.repaired
     assert repaired != case.program, "missed"
     assert is_right(case, repaired)
-    assert repair(repaired).repaired == repaired
+    assert repair(repaired, named=case.named).repaired == repaired
 
 
-@pytest.mark.parametrize("name", KNOWN_MISSES)
-def test_a_known_miss_is_left_untouched(name):
+@pytest.mark.parametrize("name", [name for name, case in EVERY.items() if case.is_faulty])
+def test_no_repair_does_harm(name, is_right):
     case = EVERY[name]
-    assert case.is_faulty
-    assert case.outcome.repaired == case.program
+    # The test above judges the whole repair of any case that is not a known miss.
+    judged = [case.program] + [case.outcome.repaired] * (name not in KNOWN_MISSES)
+    for outcome in (case.safe_outcome, case.outcome):
+        assert outcome.repaired in judged or is_right(case, outcome.repaired)
+
+
+@pytest.mark.parametrize(("cases", "least"), [(CASES, 49), (TRAPS, 80)], ids=["cases", "traps"])
+def test_safe_fixes_alone_repair_most_faults(cases, least):
+    assert sum(each.safe_outcome.repaired != each.program for each in cases.values()) >= least
+
+
+@pytest.mark.parametrize("name", RIGHT_IN_PART)
+def test_a_repair_keeps_what_another_caller_relies_on(name, run):
+    case = TRAPS[name]
+    repaired = case.safe_outcome.repaired
+    assert run(repaired).matches(run(case.program))
+    assert run(repaired | {"main.py": repaired["train.py"]}).histories
 
 
 @pytest.mark.parametrize("name", FOUNDING)

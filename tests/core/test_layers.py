@@ -13,7 +13,7 @@ ROWS = [
     {"analysis"},
     {"frameworks"},
     {"entries", "screen", "runs", "sketches"},
-    {"faults", "repair"},
+    {"faults", "safety", "repair"},
     {"rules"},
     {"reporting", "call_stack", "collector", "outcomes", "inspection", "crew", "survey", "engine"},
 ]

@@ -214,3 +214,14 @@ def test_a_script_cut_into_cells_gets_the_scripts_repair(name, tmp_path):
     joined = "\n".join(sources(file))
     assert ast.unparse(ast.parse(joined)) == ast.unparse(ast.parse(script.read_bytes()))
     assert contents(cut.parent).items() <= contents(script.parent).items()
+
+
+@pytest.mark.parametrize(
+    "magic", ["%prun -q {}", "%time for _ in range(3): {}", "%run -i again.py"]
+)
+def test_a_magic_that_runs_code_may_build_the_loss_anew(magic, tmp_path):
+    loss = "loss = net(torch.ones(2)).pow(2).mean()"
+    start = f"import torch\nnet = torch.nn.Linear(2, 1)\n{loss}\nloss.backward()"
+    file = tmp_path / "again.ipynb"
+    assert invoke([str(save_notebook(file, [start, magic.format(loss), "loss.backward()"]))]) == 0
+    assert invoke([str(save_notebook(file, [start, "%matplotlib inline", "loss.backward()"]))]) == 1

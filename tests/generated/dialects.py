@@ -12,6 +12,7 @@ class Dialect:
     optimizers: tuple[str, ...]  # over {0}, the parameters
     add_in_place: str  # of {0} and {1}
     subtract_in_place: str
+    clip: str  # the gradient {0}, in place
     leaf: str  # from the tensor {0}
     from_number: str
 
@@ -32,6 +33,7 @@ TORCH = Dialect(
     ),
     add_in_place="{0} += {1}",
     subtract_in_place="{0} -= {1}",
+    clip="{0}.clamp_(-0.05, 0.05)",
     leaf="{0}.requires_grad = True",
     from_number="torch.tensor({0})",
 )
@@ -48,6 +50,7 @@ PADDLE = Dialect(
     ),
     add_in_place="{0}.add_({1})",
     subtract_in_place="{0}.subtract_({1})",
+    clip="{0}.set_value({0}.clip(-0.05, 0.05))",
     leaf="{0}.stop_gradient = False",
     from_number="paddle.to_tensor({0})",
 )

@@ -24,17 +24,18 @@ class Run:
     names: dict
     error: Exception | None
     leaves: list
+    printed: list
 
     @property
     def is_fault(self):
         return any(message in str(self.error) for message in FAULTS)
 
     def results(self):
-        """The loss, and the gradient of each leaf and layer. No gradient counts as zero."""
+        """The loss, what was printed, and the gradient of each leaf and layer, or zero."""
         layers = [value for value in self.names.values() if isinstance(value, torch.nn.Module)]
         leaves = self.leaves + [p for layer in layers for p in layer.parameters()]
         gradients = [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
-        return [self.names["loss"].detach(), *gradients]
+        return [self.names["loss"].detach(), *map(torch.as_tensor, self.printed), *gradients]
 
 
 class AsWritten(TorchFunctionMode):
@@ -71,14 +72,15 @@ class OutOfPlace(AsWritten):
 
 
 def run(source, mode=AsWritten):
-    names = {"__name__": "__main__"}
+    printed = []
+    names = {"__name__": "__main__", "print": lambda *values: printed.extend(values)}
     torch.default_generator.manual_seed(0)
     with mode() as watcher:
         try:
             exec(compile(source, "program.py", "exec"), names)
         except Exception as error:
-            return Run(names, error, watcher.leaves)
-    return Run(names, None, watcher.leaves)
+            return Run(names, error, watcher.leaves, printed)
+    return Run(names, None, watcher.leaves, printed)
 
 
 def run_out_of_place(source):
@@ -103,7 +105,11 @@ def run_out_of_place(source):
 
 
 def agree(first, second):
+    # Half precision rounds a sum differently when its terms come in another order.
+    is_half = any(getattr(each, "dtype", None) == torch.half for each in first.names.values())
+    tolerance = 1e-2 if is_half else 1e-4
     return all(
-        a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=1e-4, equal_nan=True)
+        (a.shape, a.dtype) == (b.shape, b.dtype)
+        and torch.allclose(a, b, rtol=10 * tolerance, atol=tolerance, equal_nan=True)
         for a, b in zip(first.results(), second.results(), strict=True)
     )

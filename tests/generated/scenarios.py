@@ -75,7 +75,8 @@ def adversarial(parts):
         return f"loss_g = F.softplus(-{score}).mean()"
 
     judge, fool = critic_loss("critic(fake.detach())"), generator_loss("critic(fake)")
-    update_d, update_g = parts.update("opt_d", "loss_d"), parts.update("opt_g", "loss_g")
+    update_d = parts.update("opt_d", "loss_d")
+    update_g = parts.update("opt_g", "loss_g", parts.clipping("generator"))
     critic_first = [make, judge, *update_d, fool, *update_g]
     together = [make, fool, *update_g, judge, *update_d]
     generator_first = [make, fool, *update_g, make, judge, *update_d]
@@ -108,7 +109,8 @@ def actor_critic(parts):
     def act(advantage):
         return f"loss_a = -(F.log_softmax(actor(x), -1) * {advantage}).mean()"
 
-    update_a, update_c = parts.update("opt_a", "loss_a"), parts.update("opt_c", "loss_c")
+    update_a = parts.update("opt_a", "loss_a", parts.clipping("actor"))
+    update_c = parts.update("opt_c", "loss_c", parts.clipping("critic"))
     sound = [
         [error, judge, act("advantage.detach()"), *update_c, *update_a],
         [error, judge, *update_c, error, act("advantage.detach()"), *update_a],

@@ -1,4 +1,4 @@
-"""Small torch programs of operations, views, aliases, writes, helpers and backward.
+"""Small torch programs of operations, views, holders, writes, helpers and backward.
 
 Each statement is tried under real torch as it is drawn, and dropped if it fails for a reason that
 is not an autograd fault, such as a wrong shape.
@@ -16,9 +16,22 @@ from tests.generated.running import run, run_out_of_place
 from tools.tables.samples import CONSTANTS
 
 PRELUDE = """\
+from collections import namedtuple
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
+
+Pair = namedtuple("Pair", "first second")
+
+class Box:
+    def __init__(self, tensor):
+        self.inner = tensor
+
+    @property
+    def tensor(self):
+        return self.inner
 
 weight = torch.rand(4, 4, requires_grad=True)
 data = torch.rand(4, 4)
@@ -36,12 +49,30 @@ WRITES = [
     "a.copy_(b)",
 ]
 UNTRACKED_WRITES = [f"with torch.no_grad():\n    {write}" for write in ("a += 1", "a.mul_(0.5)")]
+OTHER_DTYPES = ["a.double()", "a.detach().double()", "torch.from_numpy(np.full(a.shape, 0.7))"]
+OTHER_DTYPES += ["a.half().exp()", "(a > 0.5).float()", "a.double().sigmoid()"]
+# What holds a tensor, and the ways to get at it again.
+HOLDERS = {
+    "[{}]": ["{}[0]"],
+    "({},)": ["{}[0]"],
+    "dict(key={})": ["{}['key']"],
+    "Pair({}, None)": ["{}.first"],
+    "Box({})": ["{}.tensor", "{}.inner"],
+    "{}.detach().numpy()": ["{}"],
+}
+# Functions that keep a running value in their argument, and what each is called for.
+STATEFUL = [
+    "out = x * state\nstate.mul_(0.5).add_(x.detach())\nreturn out",
+    "out = x / (state + 2)\nstate[0] = x.detach()[0]\nreturn out",
+    "state *= 0.9\nreturn x * state",
+    "out = x * state\nstate += 1\nreturn out + state",
+]
 FACTORIES = {"rand": "torch.rand", "tensor": "torch.tensor"}
 MENUS = {"everyday": EVERYDAY, "view": VIEWS, "alias": ALIASES, "write": WRITES}
 MENUS["untracked"] = UNTRACKED_WRITES
-STEPS = (
-    ["table"] * 9 + ["write"] * 6 + ["everyday", "view"] * 2 + ["alias", "untracked", "backward"]
-)
+MENUS["dtype"] = OTHER_DTYPES
+STEPS = ["table"] * 8 + ["write"] * 8 + ["everyday", "view", "dtype", "holder"] * 2
+STEPS += ["alias", "untracked", "backward", "state", "second caller"]
 
 
 @st.composite
@@ -50,7 +81,7 @@ def tensor_programs(draw):
     for _ in range(writer.pick(range(6, 13))):
         if not writer.has_fault:
             writer.step()
-    source = writer.source + writer.backward("loss") + "\n"
+    source = writer.source + writer.backward("loss") + "\n" + writer.show()
     # Out of place too, since a fault may hide an operation that has no derivative.
     assume(all(not o.error or o.is_fault for o in (run(source), run_out_of_place(source))))
     return source
@@ -63,6 +94,9 @@ class Writer:
         self.values = run(PRELUDE).names
         self.has_fault = False  # a write that raises at once: nothing after it would run
         self.count = 0
+        self.places = []  # expressions that reach into a holder
+        self.helpers = []  # each with the arguments of its first call
+        self.passed_twice = []
 
     def pick(self, options):
         return self.draw(st.sampled_from(options))
@@ -87,7 +121,7 @@ class Writer:
         # Faults that raise at once are the easy ones, so most of them are turned down.
         if self.one_in(5) if outcome.is_fault else not outcome.error and all(map(is_tame, tensors)):
             self.source += f"{code}\n"
-            self.values = outcome.names
+            self.values = outcome.names | {each: eval(each, outcome.names) for each in self.places}
             self.has_fault |= outcome.is_fault
             return True
         return False
@@ -96,6 +130,9 @@ class Writer:
         kind = self.pick(STEPS)
         if kind == "backward":
             self.add(self.backward(self.fresh("loss"), self.pick(["", "retain_graph=True"])))
+            return
+        if own := {"holder": self.hold, "state": self.carry, "second caller": self.call}.get(kind):
+            own()
             return
         if kind == "table":
             template = self.pick(catalogue()[self.pick(list(catalogue()))])
@@ -106,10 +143,41 @@ class Writer:
         is_expression = isinstance(tree.body[0], ast.Expr)
         has_result = is_expression and (kind != "write" or self.one_in(3))
         code = ast.unparse(tree)
-        if used and self.one_in(5):
+        if used and all(map(str.isidentifier, used)) and self.one_in(5):
             code, has_result = self.through_helper(code, used, is_expression)
         if not self.add(self.assignment(code) if has_result else code):
             self.source, self.values, self.has_fault = before
+
+    def hold(self):
+        holder, name = self.pick(list(HOLDERS)), self.fresh("holder")
+        if self.add(f"{name} = {holder.format(self.recent(self.tensors()))}"):
+            self.places.append(place := self.pick(HOLDERS[holder]).format(name))
+            self.values[place] = eval(place, self.values)
+
+    def carry(self):
+        """A function that updates its argument, called for one pass after another."""
+        helper, state, x = self.fresh("helper"), self.fresh("state"), self.fresh("x")
+        body = textwrap.indent(self.pick(STATEFUL), "    ")
+        self.add(f"def {helper}(x, state):\n{body}\n{state} = torch.rand(4, 4)")
+        call = f"{helper}(weight + {x}, {state})"
+        if self.add(f"for {x} in range(2):\n    {self.fresh('h')} = {call}.sum()"):
+            self.add(f"for {x} in range(2):\n    {call}.sum().backward()")
+            self.passed_twice.append(state)
+
+    def call(self):
+        """A helper's second caller, which may want its write alone."""
+        if self.helpers:
+            helper, first = self.pick(self.helpers)
+            given = [self.operand("b", {"a": each}) for each in first]
+            call = f"{helper}({', '.join(given)})"
+            if self.add(self.assignment(call) if self.one_in(2) else call):
+                self.passed_twice += given
+
+    def show(self):
+        """Values that a repair has to keep. A write that only the next call sees may be hidden."""
+        chosen = [each for each in (*self.tensors(), *self.places) if self.one_in(4)]
+        shown = ", ".join(dict.fromkeys(chosen + self.passed_twice))
+        return f"print({shown})\n"
 
     def bind_operands(self, template):
         """The template over this program's variables, and the variables that it uses."""
@@ -150,7 +218,8 @@ class Writer:
         has_result = is_expression or self.one_in(2)
         if has_result:
             code = f"return {code}" if is_expression else f"{code}\nreturn {used[0]}"
-        self.add(f"def {helper}({parameters}):\n{textwrap.indent(code, '    ')}")
+        if self.add(f"def {helper}({parameters}):\n{textwrap.indent(code, '    ')}"):
+            self.helpers += [(helper, used)] if set(used) <= set(self.tensors()) else []
         return f"{helper}({parameters})", has_result
 
     def assignment(self, expression):

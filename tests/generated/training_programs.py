@@ -79,11 +79,14 @@ class Parts:
     def clear(self, optimizer):
         return f"{optimizer}.{self.dialect.clear}"
 
-    def update(self, optimizer, loss):
-        return [self.clear(optimizer), f"{loss}.backward()", f"{optimizer}.step()"]
+    def update(self, optimizer, loss, clipping=()):
+        return [self.clear(optimizer), f"{loss}.backward()", *clipping, f"{optimizer}.step()"]
 
     def clipping(self, network):
-        return self.pick([[], [f"nn.utils.clip_grad_norm_({network}.parameters(), 0.5)"]])
+        by_hand = f"for p in {network}.parameters():\n    {self.dialect.clip.format('p.grad')}"
+        return self.pick(
+            [[], [f"nn.utils.clip_grad_norm_({network}.parameters(), 0.5)"], [by_hand]]
+        )
 
 
 @st.composite
