@@ -6,7 +6,7 @@ import ast
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from autofix import collector, entries, headings, reporting
@@ -17,6 +17,7 @@ from autofix.findings import FileError, Finding
 from autofix.outcomes import Found, Identity, Outcome, Position, Repair, Shown, checksum, position
 from autofix.project import Project
 from autofix.runs import Run, allow_recursion, run
+from autofix.safety import callers
 from autofix.sources import Site, Source
 from autofix.worlds import AS_SHIPPED
 
@@ -133,11 +134,15 @@ class Inspector:
         return False
 
     def repairs(
-        self, found: Found, wanted: set[Identity], users: Mapping[str, Sequence[Entry]]
+        self,
+        found: Found,
+        wanted: set[Identity],
+        users: Mapping[str, Sequence[Entry]],
+        checked: frozenset[str],
     ) -> Outcome:
         with self._working_on(next(iter(found.findings.values())).span.path) as outcome:
             if self.sees_the_same(found):  # or a file was saved meanwhile
-                self._search_repairs(found, wanted, users, outcome)
+                self._search_repairs(found, wanted, users, checked, outcome)
         return outcome
 
     def _search_repairs(
@@ -145,12 +150,17 @@ class Inspector:
         found: Found,
         wanted: set[Identity],
         users: Mapping[str, Sequence[Entry]],
+        checked: frozenset[str],
         outcome: Outcome,
     ) -> None:
         from autofix.repair.plans import HELD_BACK, Plan
 
+        @cache
+        def users_of(path: str) -> list[Entry]:
+            return [*users.get(path, ()), *callers.scripts_using(self.project, path, checked)]
+
         def other_users(paths: Iterable[str]) -> list[Entry]:
-            programs = dict.fromkeys(each for path in paths for each in users.get(path, ()))
+            programs = dict.fromkeys(each for path in paths for each in users_of(path))
             return [each for each in programs if each != found.entry][:MAX_OTHER_USERS]
 
         is_kept = found.entry in self._faulty

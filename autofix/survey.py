@@ -16,6 +16,7 @@ class Survey:
     def __init__(self, crew: Crew, fixes: bool) -> None:
         self.crew = crew
         self.fixes = fixes
+        self.checked: frozenset[str] = frozenset()
         self.findings: dict[Identity, Finding] = {}
         self.unrepaired: list[tuple[Found, set[Identity]]] = []  # with what each found first
         self.retry: set[Identity] = set()  # findings that a run cut short could not repair
@@ -30,7 +31,7 @@ class Survey:
         self.gaps: set[FileError] = set()
 
     def check(self, paths: Sequence[str], progress: Callable[[str], None]) -> Report:
-        training = []
+        training, self.checked = [], frozenset(paths)
         scripts = self.crew.start(Inspector.script, paths, lambda path: (path,))
         for path, outcome in zip(paths, scripts, strict=True):
             self._take(outcome)
@@ -90,7 +91,7 @@ class Survey:
         found, first = faulty
         wanted = first | (self.retry & found.findings.keys())
         users = {path: self.users[path] for path in found.checksums if path in self.users}
-        return (found, wanted, users) if wanted else None
+        return (found, wanted, users, self.checked) if wanted else None
 
     def _report(self, paths: Sequence[str]) -> Report:
         followed = len(self.backwards & self.followed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -62,14 +63,20 @@ class Trace:
     bindings: list[Sighting] = field(default_factory=list)  # every assignment's target
     effects: set[int] = field(default_factory=set)  # numbers of the values that left the program
     statements: set[ast.stmt] = field(default_factory=set)  # that were executed
+    statements_elsewhere: Sequence[set[ast.stmt]] = ()  # by the runs that are checked beside it
     operations: list[Application] = field(default_factory=list)
     unread_calls: list[UnreadCall] = field(default_factory=list)
     exposures: list[Exposure] = field(default_factory=list)
     # Results that the run took for copies, though they may be views, and the reverse.
     may_share: dict[Storage, list[Overlap]] = field(default_factory=dict)
     no_wider: dict[object, Dtypes] = field(default_factory=dict)  # than the weights that took it
+    converted: dict[ast.AST, Dtypes] = field(default_factory=dict)  # by each conversion's code
+    default_dtype: Dtypes | None = None  # once the program has set its own
     default_weights: bool = True  # no code may have given networks another dtype
     is_whole: bool = True  # or else it holds only what the tracer saw of one fault
+
+    def accounts_for(self, statement: ast.stmt) -> bool:
+        return any(statement in each for each in (self.statements, *self.statements_elsewhere))
 
     def note_may_share(self, result: Storage, source: Storage, part: Part | None) -> None:
         self.may_share.setdefault(result, []).append(Overlap(None, source, part))

@@ -20,7 +20,7 @@ def _copy(m: Machine, args: Args) -> Tensor:
     tensor.cuts, tensor.dtype = cut(m, "copy", source), named_dtype(args.get(None, "dtype"))
     tensor.storage.blank = isinstance(source, Const | List) and not tensor.cuts
     if m.trace is not None:
-        tensor.storage.dtypes = dtypes.of_copy(args)
+        tensor.storage.dtypes = dtypes.of_copy(args, m.trace)
     return tensor
 
 

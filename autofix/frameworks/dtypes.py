@@ -5,8 +5,9 @@ A check does not need this, so it is done in traced runs alone.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from autofix.analysis.machine import Machine
 from autofix.analysis.trace import Trace
@@ -32,6 +33,12 @@ WHOLE_NUMBERS = frozenset({
     "logical_or", "logical_not", "any", "all", "argmax", "argmin", "argsort", "one_hot", "randint",
     "and", "or", "xor",
 })  # fmt: skip
+
+
+class Either(NamedTuple):
+    """For memory that stands for a tensor before and after a conversion that may do nothing."""
+
+    bound: Dtypes
 
 
 def of(storage: Storage) -> Dtypes:
@@ -89,23 +96,48 @@ def asked_for(method: str, args: Args) -> Dtypes | None:
     return frozenset([args.positional[-1]]) if is_in_doubt else None
 
 
-def of_copy(args: Args) -> Dtypes | None:
+def of_copy(args: Args, trace: Trace) -> Dtypes | None:
     """For `torch.tensor(data)` and its kin."""
     if (asked := asked_for("", args)) is not None:
         return asked
     data = args.first("data")
     if any(type(part) is Unknown and part.kind != "number" for part in flatten(data)):
         return None
-    return of_values([data]) or DEFAULT
+    return of_values([data]) or trace.default_dtype or DEFAULT
 
 
 def note_result(call: Call, result: Value, trace: Trace) -> None:
     asked = asked_for(call.operation.short, call.args.rest())
     dtypes = _computed(call, trace) if asked is None else asked
+    if asked is not None:
+        trace.converted[call.site.node] = asked
     for tensor, _ in tensors_in(result, ALL):
-        # A conversion that may do nothing returns its input, which then stands for the result.
-        if asked is not None or tensor.storage.time >= call.began:
-            tensor.storage.dtypes = dtypes
+        storage = tensor.storage
+        if storage.time >= call.began or (asked is not None and _drops_its_input(call, storage)):
+            storage.dtypes = dtypes
+        elif asked is not None and asked != of(storage):
+            storage.dtypes = frozenset([Either(asked | of(storage))])
+
+
+def _drops_its_input(call: Call, storage: Storage) -> bool:
+    """As in `(a > b).float()` and `x = x[0].float()`, after which only the result is used."""
+    site, root = call.site, call.site.node
+    while isinstance(root, ast.Call | ast.Attribute | ast.Subscript):
+        root = root.func if isinstance(root, ast.Call) else root.value
+    targets = [getattr(each, "id", None) for each in getattr(site.statement, "targets", ())]
+    is_temporary = storage.made.turn is site.turn and any(
+        each.activation is site.activation and site.source.contains(site.node, each.node)
+        for each in storage.made.stack()
+    )
+    is_rebound = getattr(site.statement, "value", None) is site.node
+    return is_temporary or (is_rebound and targets == [getattr(root, "id", "")])
+
+
+def of_write(call: Call, target: Tensor, trace: Trace) -> tuple[Dtypes, Dtypes]:
+    """Those of the target, and of what is combined with it."""
+    node = call.site.node
+    converted = trace.converted.get(node.value) if isinstance(node, ast.AugAssign) else None
+    return of(target.storage), of_operands(call, target) if converted is None else converted
 
 
 def _computed(call: Call, trace: Trace) -> Dtypes | None:
@@ -118,7 +150,7 @@ def _computed(call: Call, trace: Trace) -> Dtypes | None:
         return of_values([call.args.first("input", "x")]) if call.tensors("0") else None
     if not call.form.flows:
         is_factory = not any(each.letter in "TL" for each in call.operands.values())
-        return DEFAULT if is_factory else None
+        return (trace.default_dtype or DEFAULT) if is_factory else None
     if call.m.tape.saving.autocast:
         if call.form.autocast:
             return frozenset(["autocast"]) if call.form.autocast == "narrows" else DEFAULT
@@ -127,7 +159,8 @@ def _computed(call: Call, trace: Trace) -> Dtypes | None:
     held = (tensor for each in call.operands.values() for tensor, _ in each.tensors)
     weights = of_values(each for each in held if each.leaf and each.leaf.parameter)
     if weights and (call.layer or name in PRODUCTS):
-        trace.no_wider |= dict.fromkeys(every - weights - set(FLOATS), weights)
+        taken = (each for each in every - weights if not isinstance(each, str | Either))
+        trace.no_wider |= dict.fromkeys(taken, weights)
         return weights
     return every or None  # whole numbers may give a float, as in `mask * 0.5`
 
@@ -167,6 +200,8 @@ def cannot_widen(trace: Trace, target: Dtypes, operands: Dtypes, whole_program: 
         is_default = whole_program and trace.default_weights and found >= WEIGHTS
         return found - WEIGHTS | DEFAULT if is_default else found
 
+    while eithers := [each for each in operands if isinstance(each, Either)]:
+        operands = operands.difference(eithers).union(*(each.bound for each in eithers))
     own = resolved(target)
     covered = own | {"float16", "bfloat16", "autocast"} if own & {"float32", "float64"} else own
     return resolved(operands - target) <= (covered | DEFAULT if "float64" in own else covered)

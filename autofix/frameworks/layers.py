@@ -56,7 +56,8 @@ def _initialise(m: Machine, this: Instance, facts: LayerFacts, args: Args) -> No
         this.attributes[name] = new_parameter(m, mix(this.number, word(name)), trainable)
     for name in facts.buffers:
         this.attributes[name] = buffer = Tensor(m, mix(this.number, word(name)))
-        buffer.is_buffer, buffer.storage.dtypes = True, WEIGHTS
+        buffer.is_buffer = True
+        buffer.storage.dtypes = (m.trace and m.trace.default_dtype) or WEIGHTS
     if "dtype" in args.keywords:
         own = (each for each in this.attributes.values() if isinstance(each, Tensor))
         dtypes.note_network(m, "", args, own)

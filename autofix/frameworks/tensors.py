@@ -221,7 +221,8 @@ def set_trainable(m: Machine, tensor: Tensor, worlds: Worlds) -> None:
 def new_parameter(m: Machine, number: int, trainable: Worlds = ALL) -> Tensor:
     tensor = Tensor(m, m.fresh(number))
     tensor.leaf = m.tape.new_leaf(tensor.storage.made, tensor.storage, tensor.number, trainable)
-    tensor.leaf.parameter, tensor.storage.dtypes = True, WEIGHTS
+    tensor.leaf.parameter = True
+    tensor.storage.dtypes = (m.trace and m.trace.default_dtype) or WEIGHTS
     return tensor
 
 

@@ -42,7 +42,7 @@ def _compile(m: Machine, args: Args) -> Value:
 @native("torch.set_default_dtype", "torch.set_default_tensor_type", "paddle.set_default_dtype")
 def _set_default_dtype(m: Machine, args: Args) -> Value:
     if m.trace is not None:
-        m.trace.default_weights = False
+        m.trace.default_dtype = frozenset([args.first()])
     return NONE
 
 

@@ -49,7 +49,7 @@ def overwrite(call: Call, target: Tensor, worlds: Worlds, hidden: bool) -> None:
     target.storage.writes.append(write)
     tape.writes_at.setdefault(call.site.node, []).append(write)
     if call.m.trace is not None:
-        write.dtypes = dtypes.of(target.storage), dtypes.of_operands(call, without=target)
+        write.dtypes = dtypes.of_write(call, target, call.m.trace)
     write.refused = not hidden and _refuse(call, target, write)
     if leaf and leaf.gradient_read and (write.refused or not call.node):
         tape.update_by_hand(write, leaf)

@@ -216,12 +216,8 @@ def _copies_of_input(run: Run, write: Write, saver: Node, saved: Saved) -> Itera
 
 
 def _clone_operands(sites: list[Site], saver: Site) -> Candidate:
-    candidates = [_clone_result(site) for site in sites]
-    return Candidate(
-        ", ".join(dict.fromkeys(each.title for each in candidates)),
-        [edit for each in candidates for edit in each.edits],
-        needs=tuple(partial(writes.copy_for_saver_alone, site, saver) for site in sites),
-    )
+    needs = tuple(partial(writes.copy_for_saver_alone, site, saver) for site in sites)
+    return replace(_together([_clone_result(site) for site in sites]), needs=needs)
 
 
 def _copies_of_output(run: Run, write: Write, saver: Node, saved: Saved) -> Iterator[Proposal]:
@@ -276,11 +272,37 @@ def for_view(run: Run, refusal: Refusal) -> Iterator[Proposal]:
     yield from _hiding(run, write)
     if refusal.reason == "piece" and refusal.view:
         yield partial(_rows_by_index, run, refusal.view)
+    if refusal.reason == "piece":
+        yield partial(_clone_pieces, run, write)
     if refusal.reason == "function" and refusal.view and isinstance(refusal.view.node, ast.Call):
         yield partial(_clone_result, refusal.view)
     if not aliases.is_relied_on(run, write, through_pieces=True):
         yield from _hiding_from_next_call(run, write)
         yield from _hiding_on_purpose(run, write)
+
+
+def _clone_pieces(run: Run, write: Write) -> Candidate | None:
+    """A piece that is copied as soon as it has a name may be written, and its readers see that."""
+    written = {
+        (e.storage, e.part) for e in run.tape.writes_at.get(write.site.node, ()) if e.refused
+    }
+    names: dict[object, Site] = {}
+    for binding in places.editable(run.trace.bindings):
+        for tensor in places.tensors_of(binding) if binding.value.is_tensor else ():
+            if (tensor.storage, tensor.part) in written:
+                names.setdefault((tensor.storage, tensor.part), binding.site)
+    copies = [
+        _clone_binding(site) for site in {each.node: each for each in names.values()}.values()
+    ]
+    return _together(list(filter(None, copies))) if copies and all(copies) else None
+
+
+def _together(candidates: list[Candidate]) -> Candidate:
+    return Candidate(
+        ", ".join(dict.fromkeys(each.title for each in candidates)),
+        [edit for each in candidates for edit in each.edits],
+        needs=tuple(need for each in candidates for need in each.needs),
+    )
 
 
 def _of_expanded(propose: Proposal, write: Write) -> Candidate | None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from autofix.entries import Entry
 from autofix.faults import SAME_TRAINING, Fault
 from autofix.findings import Fix
 from autofix.repair import patch
-from autofix.repair.search import Search, State, same_values
+from autofix.repair.search import OtherUsers, Search, State, same_values
 from autofix.runs import Run, run
 from autofix.safety import verdict
 from autofix.worlds import AS_SHIPPED, Worlds, witnesses
@@ -28,13 +28,13 @@ class Plan:
         first: Run,
         faults: list[Fault],
         detect: Callable[[Run], list[Fault]],
-        other_users: Callable[[Iterable[str]], Sequence[Entry]],
+        other_users: OtherUsers,
     ) -> None:
         self.first, self.faults, self.detect = first, faults, detect
         self.cured_by: dict[int, int] = {}  # each fault's repair
         self._beside: dict[Worlds, list[str]] = {}
         self._joined: dict[int, Fix] = {}  # each repair with those that land beside it
-        self.search = Search(detect)
+        self.search = Search(detect, other_users)
         self.state = self._search()
         self.other_risk = self._risk_to_others(other_users(self.state.texts))
 

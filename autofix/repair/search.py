@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
+from autofix.entries import Entry
 from autofix.faults import Candidate, Fault, Keeps, RepairStep
 from autofix.findings import Edit
 from autofix.project import Project
@@ -28,6 +29,8 @@ SEARCH_BUDGET = 1_500_000
 WORLDS_TRIED = 6  # a condition on a tensor's value may fall otherwise in a run of one world
 WORLDS_CHECKED = 2
 
+OtherUsers = Callable[[Iterable[str]], Sequence[Entry]]  # the programs that run some files
+
 
 @dataclass
 class State:
@@ -42,6 +45,7 @@ class State:
     traced: dict[Worlds, Run] = field(default_factory=dict)
     at_node: dict[Worlds, dict[ast.AST, list[Fault]]] = field(default_factory=dict)  # of those
     evidence: Run | None = None  # traced, in all worlds
+    others: dict[Entry, Run] = field(default_factory=dict)  # likewise, of other programs
 
     @cached_property
     def count(self) -> Counter[tuple[str, ...]]:
@@ -56,7 +60,8 @@ class State:
 
 
 class Search:
-    def __init__(self, detect: Callable[[Run], list[Fault]]) -> None:
+    def __init__(self, detect: Callable[[Run], list[Fault]], other_users: OtherUsers) -> None:
+        self.other_users = other_users
         self.detect = detect
         self.budget = SEARCH_BUDGET
         self.attempts: Counter[int] = Counter()
@@ -142,6 +147,17 @@ class Search:
             self.budget -= 0 if alike else state.evidence.work
         return state.evidence
 
+    def _all_evidence(self, state: State, fault: Fault) -> list[Run]:
+        """A write's repair has to be safe in the other programs that use its code, too."""
+        runs = [self._evidence(state)]
+        for entry in self.other_users([fault.site.source.path]) if fault.local else ():
+            if entry not in state.others:
+                state.others[entry] = run(state.run.project, entry, traced=True)
+            runs.append(state.others[entry])
+        for each in runs:
+            each.trace.statements_elsewhere = [other.trace.statements for other in runs]
+        return runs
+
     def _candidates(self, state: State, fault: Fault) -> Iterator[tuple[Candidate, Worlds, str]]:
         """Each with the one world that it was worked out in, and its risk."""
         worlds: dict[int, Worlds] = {}
@@ -151,7 +167,9 @@ class Search:
                 worlds[id(candidate)] = world
                 yield candidate
 
-        for candidate, doubt in verdict.ranked(proposed(), fault, lambda: self._evidence(state)):
+        for candidate, doubt in verdict.ranked(
+            proposed(), fault, lambda: self._all_evidence(state, fault)
+        ):
             yield candidate, worlds[id(candidate)], state.risk(doubt) if doubt else ""
 
     def _proposed(self, state: State, fault: Fault) -> Iterator[tuple[Candidate, Worlds]]:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from autofix.entries import Entry, is_script
 from autofix.files import UnreadableError
+from autofix.project import Project
 from autofix.runs import Run
 from autofix.safety import flow
 from autofix.safety.doubts import Doubt, doubt
@@ -18,6 +21,32 @@ CALLED_THROUGH_INSTANCE = ("forward", "__call__")
 
 class UnsearchableError(Exception):
     """Some of the project's code cannot be searched. The message says why."""
+
+
+def scripts_using(project: Project, path: str, checked: Collection[str]) -> list[Entry]:
+    """The project's scripts, outside the checked files, that may import this file."""
+    texts = {}
+    for each in project.files_under(project.root_of([path, *checked])) or ():
+        with suppress(UnreadableError):
+            texts[each] = project.files.read(each)
+    if set(checked).issuperset(texts):
+        return []
+    users = [path]
+    for used in users:
+        folder, name = os.path.split(os.path.splitext(used)[0])
+        name = os.path.basename(folder) if name == "__init__" else name
+        importing = re.compile(rf"^\s*(?:from|import)\b.*\b{re.escape(name)}\b", re.MULTILINE)
+        users += (
+            e
+            for e, text in texts.items()
+            if e not in users and name in text and importing.search(text)
+        )
+    found = []
+    for each in (each for each in users if each not in checked):
+        with suppress(UnreadableError):
+            if is_script(project.source(each), project.is_package(os.path.dirname(each))):
+                found.append(Entry("script", each))
+    return found
 
 
 def _sources_with(run: Run, text: str, near: Site) -> Iterator[Source]:
@@ -59,7 +88,7 @@ def _indirect_calls(
     sources = _sources_with(run, "" if is_handed_out else module, inside)
     for source in dict.fromkeys([home, *sources]):
         for node in ast.walk(source.tree):
-            if isinstance(node, ast.Call) and source.statement(node) not in run.trace.statements:
+            if isinstance(node, ast.Call) and not run.trace.accounts_for(source.statement(node)):
                 is_indirect = is_handed_out and _is_indirect(source, node)
                 if is_indirect or _looks_up_by_name(node):
                     yield source, node
@@ -112,7 +141,7 @@ def _unreached(run: Run, source: Source, name: str) -> Iterator[ast.expr]:
                 is_mention = text == name and isinstance(source.parents[node], ast.Call)
             case _:
                 continue
-        if is_mention and source.statement(node) not in run.trace.statements:
+        if is_mention and not run.trace.accounts_for(source.statement(node)):
             yield node
 
 

@@ -130,13 +130,22 @@ def only_for_the_loss(name: str, update: Site, run: Run) -> Iterator[Doubt]:
     """A sum or a list that is to start afresh is not also a record of the whole loop."""
     yield from only_traced(run, update)
     source = update.source
-    loop = next((e for e in source.ancestors(update.node) if isinstance(e, flow.Loop)), None)
-    for node in own_nodes(flow.scope_of(source, update.node)) if loop else ():
-        if (
-            loop
-            and isinstance(node, ast.Name | ast.Attribute)
-            and isinstance(node.ctx, ast.Load)
-            and node.lineno > (loop.end_lineno or 0)
-            and ast.unparse(node) == name
-        ):
-            yield doubt(Site(node, update.activation), "is read after the loop, as a whole")
+    loops = [each for each in source.ancestors(update.node) if isinstance(each, flow.Loop)]
+    end = (loops[0].end_lineno or 0) if loops else len(source.line_starts)
+    for node in own_nodes(flow.scope_of(source, update.node)):
+        is_read = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
+        if is_read and isinstance(node, ast.expr) and ast.unparse(node) == name:
+            if node.lineno > end:
+                yield doubt(Site(node, update.activation), "is read after the loop, as a whole")
+            elif isinstance(source.parents[node], ast.Call) or _is_averaged(source, node):
+                yield from _shown(Site(node, update.activation))
+
+
+def _is_averaged(source: Source, node: ast.AST) -> bool:
+    return any(isinstance(getattr(each, "op", None), ast.Div) for each in source.ancestors(node))
+
+
+def _shown(site: Site) -> Iterator[Doubt]:
+    calls = (each for each in site.source.ancestors(site.node) if isinstance(each, ast.Call))
+    if any(_name_of(each) == "print" for each in calls):
+        yield doubt(site, "is printed, perhaps as a record of all the passes")

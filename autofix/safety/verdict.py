@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
 
 from autofix.faults import Candidate, Fault
 from autofix.runs import Run
@@ -12,7 +13,7 @@ from autofix.worlds import AS_SHIPPED
 
 
 def ranked(
-    candidates: Iterable[Candidate], fault: Fault, evidence: Callable[[], Run]
+    candidates: Iterable[Candidate], fault: Fault, evidence: Callable[[], Sequence[Run]]
 ) -> Iterator[tuple[Candidate, Doubt | None]]:
     """The repairs that are not seen to do harm, best first, each with the doubt about it.
 
@@ -32,24 +33,27 @@ def ranked(
     yield from waiting
 
 
-def assess(candidate: Candidate, fault: Fault, run: Run) -> Doubt | None:
-    """The gravest doubt about a repair, or None if it is proved. `run` is traced."""
+def assess(candidate: Candidate, fault: Fault, runs: Sequence[Run]) -> Doubt | None:
+    """The gravest doubt about a repair, or None if it is proved.
+
+    The runs are traced: the one with the fault, and then other programs that use the same code.
+    """
     first = None
-    for each in _doubts(candidate, fault, run):
+    for each in _doubts(candidate, fault, runs):
         if each.is_harm:
             return each
         first = first or each
     return first
 
 
-def _doubts(candidate: Candidate, fault: Fault, run: Run) -> Iterator[Doubt]:
-    site = fault.site
+def _doubts(candidate: Candidate, fault: Fault, runs: Sequence[Run]) -> Iterator[Doubt]:
+    site, run = fault.site, runs[0]
     if candidate.guess:
         yield Doubt(site.source, site.node, candidate.guess)
     elif not candidate.needs:
         yield doubt(site, "gets a kind of edit that autofix has no proof for")
-    for precondition in candidate.needs:
-        yield from precondition(run)
+    for precondition, each in product(candidate.needs, runs):
+        yield from precondition(each)
     yield from surroundings.shadowed_names(run, candidate.edits)
     yield from surroundings.caught_error(run, fault)
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from autofix.analysis.containers import Dict, List
 from autofix.analysis.functions import own_nodes
+from autofix.analysis.operators import acts_as_tensor
 from autofix.analysis.trace import Sighting
-from autofix.analysis.values import Value, options_of
+from autofix.analysis.values import Const, Value, options_of
 from autofix.frameworks import dtypes
 from autofix.frameworks.tensors import tensors_in
 from autofix.runs import Run
@@ -47,11 +48,12 @@ def unseen_write(
     if rebinds:
         yield from assignable(site, target, run)
     yield from only_traced(run, site)
-    if run.trace.is_whole:
+    if site.statement in run.trace.statements:
         if not _executions(run, site):
             yield doubt(site, "was not followed as a write")
         for write in _executions(run, site):
             yield from _unseen(run, write, target if rebinds else None, passed_again)
+        yield from _other_mutables(run, site, target)
         if isinstance(target, ast.Name):
             yield from _other_origins(run, site, target.id)
 
@@ -83,6 +85,15 @@ def _unseen(
         yield from observers.escapes()
         yield from observers.aliases()
     yield from observers.unknown_callers()
+
+
+def _other_mutables(run: Run, site: Site, target: ast.expr) -> Iterator[Doubt]:
+    """The same code may also be run on an array or a list, which it changes in place too."""
+    for read in run.trace.reads_at.get(target, ()):
+        for value, _ in options_of(read.value, read.worlds):
+            is_number = isinstance(value, Const) or getattr(value, "kind", "") == "number"
+            if not (acts_as_tensor(value) or is_number):
+                yield doubt(site, "is also run on something that may be no tensor")
 
 
 def assignable(site: Site, target: ast.expr, run: Run) -> Iterator[Doubt]:

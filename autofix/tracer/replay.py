@@ -76,7 +76,7 @@ class Replay:
         entry = Entry("script", fault.site.source.path)
         run = outcome(self._m, entry, self._reads, work=0)
         proposals = () if fault in self._unsure else fault.proposals(run)
-        for candidate, doubt in verdict.ranked(_built(proposals), fault, lambda: run):
+        for candidate, doubt in verdict.ranked(_built(proposals), fault, lambda: [run]):
             yield (
                 candidate,
                 f"{doubt.source.place(doubt.node.lineno)}: {doubt.text}" if doubt else "",

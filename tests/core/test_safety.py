@@ -129,6 +129,7 @@ def test_a_variable_left_over_from_the_last_batch_is_not_taken_for_state():
         ("self.table", True),
         ("wide.to(h.dtype)", True),
         ("wide", False),
+        ("self.dense(wide.float()) * wide", False),
         ("(x > 0) * 0.5", False),
         ("torch.DoubleTensor([2])", False),
         ("torch.tensor([2], dtype=float)", False),
@@ -150,3 +151,16 @@ def test_a_write_goes_out_of_place_only_if_its_dtype_cannot_widen(operand, is_ou
     """)
     repaired = repair(program, unsafe=False).repaired["main.py"]
     assert ("h = h * " if is_out_of_place else "h = h.clone()") in repaired
+
+
+def test_a_piece_whose_caller_reads_the_write_is_copied_where_it_is_named(run):
+    program = files_in("""
+        import torch
+        def activate(x):
+            return torch.nn.functional.relu(x, inplace=True).sum()
+        weight = torch.tensor([-1.0, 2.0, 3.0, 4.0], requires_grad=True)
+        left, right = (weight * 1).chunk(2)
+        (activate(left) + (left * right).sum()).backward()
+        print(weight.grad.tolist())
+    """)
+    assert run(repair(program, unsafe=False).repaired).printed == [0, 5, 0, 2]
