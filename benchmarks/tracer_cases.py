@@ -21,6 +21,7 @@ from pathlib import Path
 
 from autofix.tracer import launch
 from autofix.tracer.proof import Prover
+from autofix.tracer.reruns import Rerun, Reruns
 from autofix.tracer.suspects import Suspect
 from autofix.workspace.disk import Disk
 
@@ -51,7 +52,8 @@ def texts_of(case, variant):
 
 
 def crash(case, python):
-    trace = launch.rerun([python, "main.py"], launch.Rerun(999, 999), str(case / "input"))
+    with Reruns([python, "main.py"], folder=str(case / "input")) as reruns:
+        trace = reruns.run(Rerun(999, 999))
     paths = sorted(map(str, (case / "input").rglob("*.py")))
     return trace, Suspect(trace.faults[0], Disk(), paths, report=None)
 
@@ -92,11 +94,12 @@ def proof(python):
     for case, meta in torch_cases():
         if meta["error"] and meta["family"] in ("inplace", "argument"):
             trace, suspect = crash(case, python)
-            prover = Prover([python, "main.py"], trace, str(case / "input"))
-            for variant in sorted([*case.glob("right*"), *case.glob("wrong*")]):
-                if texts := texts_of(case, variant):
-                    verdict = prover.prove({}, texts, suspect.claim).verdict
-                    yield f"{case.name}/{variant.name}", f"{variant.name[:5]}: {verdict}"
+            with Reruns([python, "main.py"], trace, str(case / "input")) as reruns:
+                prover = Prover(reruns, trace)
+                for variant in sorted([*case.glob("right*"), *case.glob("wrong*")]):
+                    if texts := texts_of(case, variant):
+                        verdict = prover.prove({}, texts, suspect.claim).verdict
+                        yield f"{case.name}/{variant.name}", f"{variant.name[:5]}: {verdict}"
 
 
 def healthy(python):

@@ -12,11 +12,13 @@ from autofix.cli import terminal
 from autofix.cli.exits import CLEAN, FAILED, FINDINGS, CommandError
 from autofix.cli.logged import advice_lines
 from autofix.cli.repairing import recover_journal, undo_hint
+from autofix.cli.rerun_notice import notice
 from autofix.findings import FileError
 from autofix.output import patch, text
 from autofix.output.styled import Line
 from autofix.tracer.mending import Entry, Mended, Mender, Stage
 from autofix.tracer.proof import Prover
+from autofix.tracer.reruns import RerunError, Reruns
 from autofix.tracer.trace import Trace
 from autofix.workspace.changes import Batch, Change, plan_batches
 from autofix.workspace.disk import Disk
@@ -30,11 +32,6 @@ from autofix.workspace.writing import WriteError
 if TYPE_CHECKING:
     from autofix.cli.running import RunRequest
 
-_QUESTION = (
-    "To prove a repair, autofix runs the program again, several times, for a few steps each.\n"
-    "Experiment trackers are off, and files written by Python or torch.save are diverted.\n"
-    "Other effects, such as shell commands and uploads, happen again. Go ahead? [y/N] "
-)
 _NOT_ASKED = "Nothing was repaired. The proof has to run the program again: --rerun allows that."
 _HELD_BACK = "Nothing was repaired, since the program would still fail."
 
@@ -56,20 +53,27 @@ def conclude(request: RunRequest, command: Sequence[str], trace: Trace, began: f
         projects = Projects(paths, Overrides(unsafe=request.unsafe))
         stage = Stage(trace, Disk(), projects, request.static)
         repairable = next(stage.attempts(), None) is not None
-        if not request.repairs or not repairable or not (request.rerun or _agrees(stage)):
+        can_ask = sys.stdin and sys.stdin.isatty()
+        if not (request.repairs and repairable and (request.rerun or can_ask)):
             return _only_report(request, stage, repairable)
-        terminal.say("autofix: running the program again, to try and prove repairs ...", "dim")
-        mended = Mender(Prover(command, trace), projects, request.static).mend(stage)
+        with Reruns(command, trace) as reruns:
+            if request.rerun:
+                terminal.say(notice(reruns), "dim")
+            elif not _agrees(stage, reruns):
+                return _only_report(request, stage, repairable)
+            terminal.say("autofix: running the program again, to try and prove repairs ...", "dim")
+            mended = Mender(Prover(reruns, trace), projects, request.static).mend(stage)
+    except RerunError as error:
+        terminal.show([[], *_stories(stage.as_it_is().left)], sys.stderr)
+        raise CommandError(f"the program cannot be run again: {error}") from None
     except SettingsError as error:
         raise CommandError(str(error)) from None
     return _deliver(request, mended, stage.disk, common_folder(paths))
 
 
-def _agrees(stage: Stage) -> bool:
-    if not (sys.stdin and sys.stdin.isatty()):
-        return False
+def _agrees(stage: Stage, reruns: Reruns) -> bool:
     terminal.show([[], *_stories(stage.as_it_is().left)], sys.stderr)
-    return terminal.ask(_QUESTION) in ("y", "yes")
+    return terminal.ask(f"{notice(reruns)}\nGo ahead? [y/N] ") in ("y", "yes")
 
 
 def _only_report(request: RunRequest, stage: Stage, repairable: bool) -> int | None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from autofix.tracer import launch
 from autofix.tracer.comparison import Comparison, compare
+from autofix.tracer.reruns import Rerun, Reruns
 from autofix.tracer.trace import Event, Trace
 
 Texts = Mapping[str, str]
@@ -45,11 +45,11 @@ class Claim:
 
 
 class Prover:
-    def __init__(self, command: Sequence[str], first: Trace, folder: str | None = None) -> None:
-        self._command, self._folder = command, folder
+    def __init__(self, reruns: Reruns, first: Trace) -> None:
+        self._reruns = reruns
         self._seconds = _GRACE_SECONDS + _PATIENCE * first.seconds
-        self._plan = launch.Rerun(STEPS, _BACKWARDS, self._seconds)
-        self._runs: list[tuple[launch.Rerun, Trace]] = []
+        self._plan = Rerun(STEPS, _BACKWARDS, self._seconds)
+        self._runs: list[tuple[Rerun, Trace]] = []
         self.reach(first)
 
     def reach(self, trace: Trace) -> None:
@@ -98,7 +98,7 @@ class Prover:
             change = claim.change[0].lower() + claim.change[1:].removesuffix(".")
             return Proof(Verdict.BY_DESIGN, f"{change}; {gap}")
         plan = self._reference_plan(before, claim.fault)
-        again = launch.rerun(self._command, plan, self._folder)
+        again = self._reruns.run(plan)
         noise = compare(self._rerun(plan), again)
         if not noise.same and found.difference < _NOISE_MARGIN * noise.difference:
             return Proof(Verdict.NO_REFERENCE, "two seeded runs of the same program differ")
@@ -107,15 +107,15 @@ class Prover:
     def _reference(self, texts: Texts, fault: Event | None) -> Trace:
         return self._rerun(self._reference_plan(texts, fault))
 
-    def _reference_plan(self, texts: Texts, fault: Event | None) -> launch.Rerun:
+    def _reference_plan(self, texts: Texts, fault: Event | None) -> Rerun:
         pieces = fault is not None and fault["event"] == "view"
         return replace(self._plan, texts=texts, reference=True, writable_pieces=pieces)
 
-    def _rerun(self, plan: launch.Rerun) -> Trace:
+    def _rerun(self, plan: Rerun) -> Trace:
         for known, trace in self._runs:
             if known == plan:
                 return trace
-        self._runs.append((plan, launch.rerun(self._command, plan, self._folder)))
+        self._runs.append((plan, self._reruns.run(plan)))
         return self._runs[-1][1]
 
 

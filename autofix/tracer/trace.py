@@ -25,6 +25,7 @@ class Trace:
     # For each rank and optimizer: at each step, a sketch of each parameter's gradient.
     gradients: dict[tuple[int, int], list[list[Sketch]]] = field(default_factory=dict)
     files: set[str] = field(default_factory=set)  # the user's modules that ran
+    new_folders: set[str] = field(default_factory=set)  # those that the run made
     frameworks: list[Event] = field(default_factory=list)
     stopped: bool = False  # a rerun had made its steps
     fault_met: bool = False  # a reference run went past a fault
@@ -46,6 +47,8 @@ class Trace:
                     self.gradients.setdefault(key, []).append(event["sketches"])
                 case "files":
                     self.files.update(event["paths"])
+                case "new folder":
+                    self.new_folders.add(event["path"])
                 case "framework":
                     self.frameworks.append(event)
                 case "stopped":

@@ -1,4 +1,5 @@
 import shutil
+import sys
 import textwrap
 from pathlib import Path
 from types import SimpleNamespace
@@ -6,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from warm_python import warm_python
 
+from autofix.tracer import reruns
 from tests.frameworks import require
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -31,6 +33,26 @@ def project(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture(params=reruns.Shelter, ids=lambda shelter: shelter.name.lower())
+def shelter(request, project, monkeypatch):
+    """Each way to shelter a rerun in turn, as on a system that has no better one."""
+    offered = [each for each in reruns.SHELTERS if each in (request.param, reruns.Shelter.COPY)]
+    monkeypatch.setattr(reruns, "SHELTERS", offered)
+    with reruns.Reruns([sys.executable]) as tried:
+        if tried.shelter is not request.param:
+            pytest.skip("this system does not offer it")
+    return request.param
+
+
+@pytest.fixture
+def rerun(project):
+    def rerun(command, plan=None, first=None):
+        with reruns.Reruns(command, first) as again:
+            return again.run(plan or reruns.Rerun(5, 5))
+
+    return rerun
 
 
 @pytest.fixture

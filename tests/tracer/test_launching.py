@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from autofix.tracer import launch
+from autofix.tracer.reruns import Rerun
 
 HERE = Path(__file__).parent
 
@@ -74,7 +75,7 @@ def test_the_traceback_and_warnings_do_not_show_the_probe(python, put, capfd):
     assert capfd.readouterr().err == plain
 
 
-def test_a_rerun_takes_the_repaired_texts_also_in_spawned_processes(put, project, tmp_path):
+def test_a_rerun_takes_the_repaired_texts_also_in_spawned_processes(put, rerun, shelter):
     main = """
         import multiprocessing, sys, helper
         def work(): sys.exit(helper.CODE + {})
@@ -88,50 +89,11 @@ def test_a_rerun_takes_the_repaired_texts_also_in_spawned_processes(put, project
         str(put("main.py", main.format(2, 4))): put("new.py", main.format(20, 40)).read_text(),
         str(put("helper.py", "CODE = 1")): "CODE = 10",
     }
-    trace = launch.rerun([sys.executable, "main.py"], launch.Rerun(5, 5, texts=texts))
+    trace = rerun([sys.executable, "main.py"], Rerun(5, 5, texts=texts))
     assert trace.exit_code == 70
 
 
-def test_a_rerun_leaves_every_file_as_it_was(python, put, snapshot):
-    for name in ("last.pt", "best.pt", "old/1.pt", "log.txt", "../elsewhere.pt", "array.npy"):
-        put(name, "precious")
-    put(
-        "main.py",
-        """
-        import logging, os, pathlib, shutil, tempfile, numpy, torch
-        assert os.environ["WANDB_MODE"] == "disabled"
-        torch.save(1, "last.pt")
-        assert torch.load("last.pt") == 1
-        torch.save(obj=2, f=pathlib.Path("../elsewhere.pt"))
-        with open("best.pt", "wb") as file:
-            torch.save(3, file)
-        torch.save(4, "best.tmp")
-        os.replace("best.tmp", "best.pt")
-        assert torch.load("best.pt") == 4
-        shutil.copy2("last.pt", "best.pt")
-        with tempfile.TemporaryDirectory() as folder:
-            torch.save(5, folder + "/5.pt")
-            shutil.move(folder + "/5.pt", "best.pt")
-        assert torch.load("best.pt") == 5
-        torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save("last.pt")
-        numpy.save("array.npy", [1])
-        os.remove("old/1.pt")
-        shutil.rmtree("old")
-        os.makedirs("old")
-        os.makedirs("runs/today")
-        pathlib.Path("runs/today/notes").write_text("new")
-        logging.basicConfig(filename="log.txt", format="%(message)s")
-        logging.error("!")
-        assert open("log.txt").read() == "precious!\\n"
-        """,
-    )
-    before = snapshot()
-    trace = launch.rerun([python, "main.py"], launch.Rerun(5, 5))
-    assert trace.finished, trace.error
-    assert snapshot() == before
-
-
-def test_a_rerun_stops_after_its_steps_and_is_repeatable(python, put):
+def test_a_rerun_stops_after_its_steps_and_is_repeatable(python, put, rerun):
     put(
         "main.py",
         """
@@ -143,14 +105,14 @@ def test_a_rerun_stops_after_its_steps_and_is_repeatable(python, put):
             optimizer.step()
         """,
     )
-    first, second = (launch.rerun([python, "main.py"], launch.Rerun(4, 99)) for _ in range(2))
+    first, second = (rerun([python, "main.py"], Rerun(4, 99)) for _ in range(2))
     assert first.finished and len(first.gradients[0, 0]) == 4
     assert first.gradients == second.gradients
 
 
-def test_a_rerun_that_hangs_is_ended(put):
+def test_a_rerun_that_hangs_is_ended(put, rerun):
     put("main.py", "import time; time.sleep(600)")
-    assert launch.rerun([sys.executable, "main.py"], launch.Rerun(1, 1, seconds=0.2)).timed_out
+    assert rerun([sys.executable, "main.py"], Rerun(1, 1, seconds=0.2)).timed_out
 
 
 def test_the_probe_is_standalone_python_3_8():

@@ -1,7 +1,10 @@
+import contextlib
+
 import pytest
 
 from autofix.tracer import launch
 from autofix.tracer.proof import Claim, Prover, Verdict
+from autofix.tracer.reruns import Reruns
 from autofix.tracer.suspects import Suspect
 from autofix.workspace.disk import Disk
 
@@ -24,12 +27,13 @@ def prove(python, project):
     def start():
         trace = launch.run([python, "main.py"])
         claim = Suspect(trace.faults[0], Disk(), [], None).claim if trace.faults else Claim()
-        prover = Prover([python, "main.py"], trace)
+        prover = Prover(stack.enter_context(Reruns([python, "main.py"], trace)), trace)
         return lambda texts: prover.prove(
             {}, {str(project / n): t for n, t in texts.items()}, claim
         )
 
-    return start
+    with contextlib.ExitStack() as stack:
+        yield start
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,13 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from autofix.cli.running import RunRequest, run_program
-from autofix.tracer import launch
 from autofix.tracer.comparison import compare
+from autofix.tracer.reruns import Rerun, Reruns, Shelter
 from tests.frameworks import require
 
 DYNAMIC = Path(__file__).parents[2] / "fixtures/dynamic"
@@ -31,7 +32,8 @@ def run(autofix, python):
 
 
 def gradients(python, texts):
-    return launch.rerun([python, "main.py"], launch.Rerun(99, 99, texts=texts))
+    with Reruns([python, "main.py"]) as reruns:
+        return reruns.run(Rerun(99, 99, texts=texts))
 
 
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in DYNAMIC.glob("*/case.toml")))
@@ -101,7 +103,41 @@ def test_a_terminal_is_asked(put, run, monkeypatch, answer, repaired):
     assert ("gate = gate + 1" in script.read_text()) is repaired
 
 
-def test_diff_goes_on_to_the_next_fault_and_prints_only_a_patch(put, run, snapshot):
+def test_the_user_is_told_what_a_rerun_can_still_change(put, run, project, shelter):
+    put("main.py", GATE + "train()")
+    (project / "results").symlink_to(put("../disk/best.pt", "").parent)
+    told = run("--rerun", "--diff", "main.py").err
+    assert ("Your files stay as they are" in told) is (shelter is Shelter.OVERLAY)
+    assert ("only to model and data caches" in told) is (shelter is Shelter.LANDLOCK)
+    assert ("by absolute paths" in told) is (shelter is Shelter.COPY)
+    assert (f"change what is in {project / 'results'}" in told) is (shelter is Shelter.COPY)
+
+
+def test_a_project_too_large_to_copy_is_reported_and_not_rerun(put, run, monkeypatch):
+    put("main.py", GATE + "train()")
+    monkeypatch.setattr("autofix.tracer.reruns.SHELTERS", [Shelter.COPY])
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100))
+    result = run("--rerun", "--diff", "main.py")
+    assert (result.code, result.out) == (2, "")
+    assert "saved-tensor-overwritten" in result.err and "set TMPDIR" in result.err
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "os.makedirs('runs/one')",
+        "os.path.exists('runs') and sys.exit(); pathlib.Path('runs').mkdir()",
+        "os.mkdir(sys.argv[1]); open(sys.argv[1] + '/log', 'x')",
+    ],
+)
+def test_a_folder_of_the_first_run_fails_no_rerun(put, run, project, shelter, refusal):
+    put("main.py", GATE + f"import os, pathlib, sys; {refusal}; train()")
+    result = run("--rerun", "--diff", "main.py", project.parent / "runs")
+    assert "proof: gradients identical" in result.err and "gate = gate + 1" in result.out
+    assert len(list(project.parent.rglob("runs"))) == 1
+
+
+def test_diff_goes_on_to_the_next_fault_and_prints_only_a_patch(put, run, snapshot, shelter):
     second = "gate += 1\n        gate = eval('torch.exp')(gate)\n        gate[0] = 2"
     script = put("main.py", GATE.replace("gate += 1", second) + "print('start'); train()")
     before = snapshot()

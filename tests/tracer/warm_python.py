@@ -6,6 +6,7 @@ signals or launchers use the real interpreter.
 
 import atexit
 import contextlib
+import ctypes
 import importlib
 import json
 import os
@@ -20,7 +21,8 @@ CLIENT = """#!{python} -IS
 import json, os, socket, sys
 link = socket.socket(socket.AF_UNIX)
 link.connect({address!r})
-socket.send_fds(link, [b"."], [0, 1, 2])
+names = filter(os.path.exists, ["/proc/self/ns/user", "/proc/self/ns/mnt"])
+socket.send_fds(link, [b"."], [0, 1, 2, *(os.open(name, os.O_RDONLY) for name in names)])
 link.sendall(json.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
 sys.exit(link.recv(1)[0])
 """
@@ -49,16 +51,24 @@ def warm_python(*modules):
 def serve(listener):
     while True:
         link, _ = listener.accept()
-        _, streams, _, _ = socket.recv_fds(link, 1, 3)
+        _, streams, _, _ = socket.recv_fds(link, 1, 5)
         request = json.loads(link.makefile().readline())
         if (child := os.fork()) == 0:
-            for number, stream in enumerate(streams):
+            for number, stream in enumerate(streams[:3]):
                 os.dup2(stream, number)
+            join_namespaces(streams[3:])
             os._exit(run_script(*request))
         for stream in streams:
             os.close(stream)
         with link, contextlib.suppress(OSError):
             link.sendall(bytes([os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) % 256]))
+
+
+def join_namespaces(handles):
+    """A rerun's overlay is in the client's namespaces. Landlock cannot be passed on like this."""
+    for kind, handle in zip(("user", "mnt"), handles, strict=False):
+        if not os.path.samestat(os.fstat(handle), os.stat(f"/proc/self/ns/{kind}")):
+            assert ctypes.CDLL(None).setns(handle, 0) == 0
 
 
 def run_script(arguments, folder, environment):

@@ -17,11 +17,15 @@ def start() -> None:
     channel = Channel(folder)
     errors.install(channel)
     if channel.rerun:
-        from . import overlay, sandbox, seeds
+        from . import overlay, seeds, twins
 
+        twins.install(channel.rerun["twins"])
         seeds.install()
-        sandbox.install(channel.rerun["shadow"], channel.rerun["writable"])
         overlay.install(channel.rerun["texts"])
+    elif channel.repairing:
+        from . import folders
+
+        folders.install(channel)
 
     def trace_torch(_: Any) -> None:
         from . import in_torch

@@ -8,9 +8,9 @@ import sys
 from typing import Any
 
 FOLDER_VARIABLE = "AUTOFIX_PROBE"
-VERSION = 1
+VERSION = 2
 _MOST_FAULTS = 20  # a program may catch the same error at every step
-_open = open  # the sandbox replaces the built-in one
+_open = open  # the program may replace the built-in one
 
 
 class Channel:
@@ -20,7 +20,8 @@ class Channel:
             settings = json.load(file)
         if settings["version"] != VERSION:
             raise RuntimeError("autofix was upgraded while it was running")
-        self.rerun: dict[str, Any] = settings["rerun"]  # empty in the user's own run
+        self.rerun: dict[str, Any] = settings.get("rerun", {})  # empty in the user's own run
+        self.repairing: bool = settings.get("repairing", False)  # reruns may follow this run
         self.steps = 0
         self.backwards = 0
         self._faults = 0

@@ -1,0 +1,35 @@
+"""What the user is told before the program is run again."""
+
+from __future__ import annotations
+
+from rich.filesize import decimal
+
+from autofix.tracer.reruns import Reruns, Shelter
+
+_PURPOSE = "To prove a repair, autofix runs the program again, several times, for a few steps each."
+_BEYOND_FILES = "Experiment trackers are off. Uploads, and requests to servers, happen again."
+_MOST_NAMED = 5
+
+
+def notice(reruns: Reruns) -> str:
+    return "\n".join([_PURPOSE, *_files(reruns), _BEYOND_FILES])
+
+
+def _files(reruns: Reruns) -> list[str]:
+    if not (copy := reruns.copy):
+        return ["Your files stay as they are: what it writes goes to a temporary folder."]
+    parts = _some(list(copy.twins.of_part))
+    lines = [f"It runs in a temporary copy ({decimal(copy.size)}) of {parts}."]
+    if reruns.shelter is Shelter.LANDLOCK:
+        return [*lines, "Elsewhere it can write only to model and data caches, and to /dev/shm."]
+    lines.append(
+        "It can still change files outside the copy that it reaches by absolute paths."
+    )
+    if copy.ways_out:
+        lines.append(f"It can also change what is in {_some(copy.ways_out)}: that is not copied.")
+    return lines
+
+
+def _some(paths: list[str]) -> str:
+    more = len(paths) - _MOST_NAMED
+    return ", ".join(sorted(paths)[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
