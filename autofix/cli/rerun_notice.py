@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rich.filesize import decimal
 
+from autofix.output.styled import Line
 from autofix.tracer.reruns import Reruns, Shelter
 
 _PURPOSE = "To prove a repair, autofix runs the program again, several times, for a few steps each."
@@ -11,8 +12,8 @@ _BEYOND_FILES = "Experiment trackers are off. Uploads, and requests to servers, 
 _MOST_NAMED = 5
 
 
-def notice(reruns: Reruns) -> str:
-    return "\n".join([_PURPOSE, *_files(reruns), _BEYOND_FILES])
+def notice(reruns: Reruns) -> list[Line]:
+    return [[(line, "")] for line in (_PURPOSE, *_files(reruns), _BEYOND_FILES)]
 
 
 def _files(reruns: Reruns) -> list[str]:
@@ -22,9 +23,7 @@ def _files(reruns: Reruns) -> list[str]:
     lines = [f"It runs in a temporary copy ({decimal(copy.size)}) of {parts}."]
     if reruns.shelter is Shelter.LANDLOCK:
         return [*lines, "Elsewhere it can write only to model and data caches, and to /dev/shm."]
-    lines.append(
-        "It can still change files outside the copy that it reaches by absolute paths."
-    )
+    lines.append("It can still change files outside the copy that it reaches by absolute paths.")
     if copy.ways_out:
         lines.append(f"It can also change what is in {_some(copy.ways_out)}: that is not copied.")
     return lines

@@ -58,7 +58,7 @@ def conclude(request: RunRequest, command: Sequence[str], trace: Trace, began: f
             return _only_report(request, stage, repairable)
         with Reruns(command, trace) as reruns:
             if request.rerun:
-                terminal.say(notice(reruns), "dim")
+                terminal.show(notice(reruns), sys.stderr)
             elif not _agrees(stage, reruns):
                 return _only_report(request, stage, repairable)
             terminal.say("autofix: running the program again, to try and prove repairs ...", "dim")
@@ -72,8 +72,8 @@ def conclude(request: RunRequest, command: Sequence[str], trace: Trace, began: f
 
 
 def _agrees(stage: Stage, reruns: Reruns) -> bool:
-    terminal.show([[], *_stories(stage.as_it_is().left)], sys.stderr)
-    return terminal.ask(f"{notice(reruns)}\nGo ahead? [y/N] ") in ("y", "yes")
+    terminal.show([[], *_stories(stage.as_it_is().left), *notice(reruns)], sys.stderr)
+    return terminal.ask("Go ahead? [y/N] ") in ("y", "yes")
 
 
 def _only_report(request: RunRequest, stage: Stage, repairable: bool) -> int | None:

@@ -145,7 +145,7 @@ class Reruns:
         if self.copy and twins:
             self.copy.refresh(set(hidden))
             command, folder = list(map(twins.moved_argument, command)), twins.moved(folder)
-            texts = {twins.moved(path): twins.moved_text(text) for path, text in texts.items()}
+            texts |= {twins.moved(path): twins.moved_text(text) for path, text in texts.items()}
             for name, value in inherited.items():
                 inherited[name] = os.pathsep.join(map(twins.moved, value.split(os.pathsep)))
         settings = {**vars(plan), "texts": texts, "twins": twins.of_part if twins else {}}

@@ -99,7 +99,7 @@ def test_a_terminal_is_asked(put, run, monkeypatch, answer, repaired):
     os.write(keyboard, answer)
     with open(keyboard, "wb"), open(terminal) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
-        assert "Go ahead?" in run("--apply", "main.py").err
+        assert "happen again.\nGo ahead?" in run("--apply", "main.py").err
     assert ("gate = gate + 1" in script.read_text()) is repaired
 
 
@@ -107,7 +107,7 @@ def test_the_user_is_told_what_a_rerun_can_still_change(put, run, project, shelt
     put("main.py", GATE + "train()")
     (project / "results").symlink_to(put("../disk/best.pt", "").parent)
     told = run("--rerun", "--diff", "main.py").err
-    assert ("Your files stay as they are" in told) is (shelter is Shelter.OVERLAY)
+    assert ("\nYour files stay as they are" in told) is (shelter is Shelter.OVERLAY)
     assert ("only to model and data caches" in told) is (shelter is Shelter.LANDLOCK)
     assert ("by absolute paths" in told) is (shelter is Shelter.COPY)
     assert (f"change what is in {project / 'results'}" in told) is (shelter is Shelter.COPY)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from autofix.tracer import launch
-from autofix.tracer.reruns import Rerun, Reruns, Shelter
+from autofix.tracer.reruns import Rerun, RerunError, Reruns, Shelter
 from tests.frameworks import require
 
 MAIN = [sys.executable, "main.py"]
@@ -231,6 +231,15 @@ def test_a_rerun_and_its_children_end_with_autofix(put, shelter, name):
     assert autofix.returncode == -number
     assert [process.is_running() for process in family] == [False, False]
     assert os.listdir(temporary) == ["other"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_a_scheduler_may_signal_the_keeper_too(put, shelter, monkeypatch, capfd):
+    put("main.py", "import os, time; os.kill(os.getppid(), 15); time.sleep(600)")
+    monkeypatch.setenv("TMPDIR", str(temporary := put("../tmp/other", "").parent))
+    with pytest.raises(RerunError, match="has ended"), Reruns(MAIN) as reruns:
+        reruns.run(Rerun(1, 1))
+    assert os.listdir(temporary) == ["other"] and not capfd.readouterr().err
 
 
 def test_a_child_does_not_outlive_its_rerun(put, rerun, shelter):

@@ -70,9 +70,10 @@ class Keeper:
 
     def _answer(self) -> Any:
         assert self._process.stdout
-        if not (line := self._process.stdout.readline()):
-            raise OSError("the process that watches over the reruns has ended")
-        return json.loads(line)
+        for line in self._process.stdout:
+            if line.strip():
+                return json.loads(line)
+        raise OSError("the process that watches over the reruns has ended")
 
 
 def _serve() -> None:
@@ -92,7 +93,7 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     scratch = os.path.realpath(tempfile.mkdtemp(prefix="autofix"))
     try:
-        _tell(scratch)
+        _tell(json.dumps(scratch))
         while job := jobs.get():
             try:
                 outcome: int | str | None = _run(job, jobs)
@@ -100,14 +101,14 @@ def _serve() -> None:
                 outcome = str(error)
             if not jobs.empty():
                 break
-            _tell(outcome)
+            _tell(json.dumps(outcome))
     finally:
         links.remove(scratch)
 
 
-def _tell(answer: int | str | None) -> None:
+def _tell(line: str) -> None:
     with contextlib.suppress(OSError):  # autofix has gone, which the input will show
-        os.write(1, json.dumps(answer).encode() + b"\n")
+        os.write(1, line.encode() + b"\n")
 
 
 def _run(job: Job, jobs: queue.SimpleQueue[Job | None]) -> int | None:
@@ -126,6 +127,7 @@ def _run(job: Job, jobs: queue.SimpleQueue[Job | None]) -> int | None:
     try:
         while jobs.empty() and time.monotonic() < deadline:
             family.look()
+            _tell("")  # on Windows, autofix heeds Ctrl-C only when its read returns
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.wait(_SECONDS_BETWEEN_LOOKS)
         return None

@@ -6,6 +6,8 @@ import contextlib
 import os
 import stat
 import sys
+import time
+from collections.abc import Callable
 
 _JUNCTION = 0xA0000003
 
@@ -37,8 +39,17 @@ def remove(path: str) -> None:
         os.chmod(path, stat.S_IRWXU)
         for name in os.listdir(path):
             remove(os.path.join(path, name))
-        os.rmdir(path)
+        _patiently(os.rmdir, path)
         return
     if sys.platform == "win32" and not is_link(found):
         os.chmod(path, stat.S_IWRITE)
-    os.unlink(path)
+    _patiently(os.unlink, path)
+
+
+def _patiently(removal: Callable[[str], None], path: str) -> None:
+    """On Windows a virus scanner, or a process that is ending, holds a file for a moment."""
+    for _ in range(20 if sys.platform == "win32" else 0):
+        with contextlib.suppress(OSError):
+            return removal(path)
+        time.sleep(0.1)
+    removal(path)

@@ -42,7 +42,8 @@ class Channel:
 
 def _rank() -> int:
     distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    # The function is missing from some builds, and while the module is being imported.
+    if distributed and getattr(distributed, "is_initialized", bool)():
         return int(distributed.get_rank())
     rank = os.environ.get("RANK") or os.environ.get("PADDLE_TRAINER_ID") or ""
     return int(rank) if rank.isdigit() else 0
