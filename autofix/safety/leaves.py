@@ -10,7 +10,7 @@ from autofix.safety.doubts import Doubt, doubt, only_traced
 from autofix.safety.observers import Observers
 from autofix.sources import Site
 from autofix.tape.events import Refusal
-from autofix.tape.graph import upstream
+from autofix.tape.graph import leaves_behind, upstream
 
 
 def is_inner_step(refusal: Refusal) -> bool:
@@ -29,9 +29,19 @@ def not_differentiated(site: Site, run: Run) -> Iterator[Doubt]:
             continue
         if is_inner_step(refusal):
             yield doubt(site, "uses a gradient that is there to be differentiated", is_harm=True)
+        elif leaves_behind(refusal.operands) - {refusal.leaf} and _feeds_next_pass(run, refusal):
+            yield doubt(site, "takes in trained values, whose gradient would stop here")
     for write in run.tape.writes_at.get(site.node, []):
         if not write.refused and write in run.tape.graph_writes:
             yield doubt(site, "is also used on a tensor whose gradient passes through it", True)
+
+
+def _feeds_next_pass(run: Run, refusal: Refusal) -> bool:
+    """Rather than being an initialisation, or following an update."""
+    write = refusal.write
+    after = next((each for each in run.tape.backwards if each.time > write.time), None)
+    turns = set(write.site.turns())
+    return bool(after and refusal.leaf in after.contributions and turns & set(after.site.turns()))
 
 
 def _is_only_a_write(statement: ast.stmt, write: ast.AST) -> bool:

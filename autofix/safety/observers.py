@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from autofix.analysis.containers import Dict, List
+from autofix.analysis.containers import Dict, List, Method
 from autofix.analysis.functions import own_nodes
 from autofix.analysis.iteration import Stream
 from autofix.analysis.objects import Instance
@@ -79,7 +79,8 @@ class Observers:
                 part = self.memory[tensor.storage]
                 if not (part and part.apart_from(tensor.part)):
                     return tensor
-            for inner in option.parts() if depth else ():
+            parts = [option.receiver] if isinstance(option, Method) else option.parts()
+            for inner in parts if depth else ():
                 if found := self.tensor_in(inner, at, depth - 1):
                     return found
         return None
@@ -104,7 +105,7 @@ class Observers:
         for read in self._holding(trace.reads, start, self.time):
             if not since and _belongs_to_a_network(self.tensor_in(read.value, read.worlds)):
                 yield doubt(self.site, "changes a weight or a buffer, and may be meant to last")
-            elif keeper := self._keeper(read):
+            elif keeper := self._keeper(read) or _lazy_user(read.site):
                 yield doubt(keeper, "may keep the tensor, and would not see the write")
 
     def _stores(self, binding: Sighting) -> bool:
@@ -224,6 +225,18 @@ def _ignores_values(use: Site, passing: Collection[ast.AST]) -> bool:
     if isinstance(parent, ast.keyword):
         parent = use.source.parents[parent]
     return parent in passing or getattr(parent, "attr", "") in DESCRIPTIONS
+
+
+def _lazy_user(site: Site) -> Site | None:
+    """A generator expression or a `map` that is kept for later, though a run does it at once."""
+    for each in site.source.ancestors(site.node):
+        is_lazy = getattr(getattr(each, "func", None), "id", "") in ("map", "filter")
+        if isinstance(each, ast.GeneratorExp) or (is_lazy and isinstance(each, ast.Call)):
+            parent = site.source.parents[each]
+            is_unpacked = isinstance(getattr(parent, "targets", [None])[0], ast.Tuple | ast.List)
+            if isinstance(parent, ast.Assign | ast.Return) and not is_unpacked:
+                return Site(each, site.activation)
+    return None
 
 
 def _is_generator(scope: flow.Scope) -> bool:

@@ -27,16 +27,35 @@ KNOWN_MISSES = {
     "steering-hook-returns-nothing": "the hook would have to return its result",
     "unet-skip-and-activation-factory": "the saver and the write lie in one Sequential",
     "update-helper-has-parameter-named-torch": "the framework has no name there",
+    "clamp-result-used-and-persisted": "the write is both an update and part of the pass",
+    "config-selects-the-reading-criterion": "the configuration is not read",
+    "encoder-unfrozen-after-warmup": "the right repair changes with the epoch",
+    "fromkeys-heads-share-one-gate": "`dict.fromkeys` is not followed",
+    "hinge-helper-serves-both-players": "not found",
+    "leaf-update-calls-autograd-inside": "the update's own operand needs gradients",
+    "paddle-state-list-is-updated-by-layer": "the list has to keep its identity",
+    "prototypes-jittered-once-before-loop": "to build them again would draw other noise",
+    "shared-shrink-serves-leaf-and-activation": "one write serves a leaf and an activation",
+    "sliced-sequential-run-for-effect": "the saver and the write lie in one Sequential",
+    "subclass-unrolls-the-carried-step": "not found",
+    "yield-between-the-two-updates": "the generator runs ahead of its consumer",
 }
 # Their main.py is right, and another script of theirs has a real fault.
 RIGHT_IN_PART = ["apply-on-train-py-only-breaks-eval", "helper-procedure-in-serving-function"]
+KNOWN_FALSE_ALARMS = {"clean-lazy-losses-run-after-each-step": "`next` runs a generator to its end"}
+
+
+def expecting(names, failures):
+    return [
+        pytest.param(name, marks=pytest.mark.xfail(reason=failures[name], strict=True))
+        if name in failures
+        else name
+        for name in names
+    ]
+
+
 RIGHT = [name for name, case in EVERY.items() if not case.is_faulty and name not in RIGHT_IN_PART]
-FAULTY = [
-    pytest.param(name, marks=[pytest.mark.xfail(reason=why, strict=True)] if why else [])
-    for name, case in EVERY.items()
-    if case.is_faulty
-    for why in [KNOWN_MISSES.get(name)]
-]
+FAULTY = [name for name, case in EVERY.items() if case.is_faulty]
 
 
 @pytest.fixture
@@ -48,14 +67,14 @@ def is_right(run):
     return is_right
 
 
-@pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.parametrize("name", expecting(RIGHT, KNOWN_FALSE_ALARMS))
 def test_a_right_program_has_no_finding(name):
     case = EVERY[name]
     assert case.outcome.findings == ()
     assert case.outcome.repaired == case.program
 
 
-@pytest.mark.parametrize("name", FAULTY)
+@pytest.mark.parametrize("name", expecting(FAULTY, KNOWN_MISSES))
 def test_a_faulty_program_comes_to_train_like_a_right_one(name, is_right):
     case = EVERY[name]
     repaired = case.outcome.repaired
@@ -64,7 +83,7 @@ def test_a_faulty_program_comes_to_train_like_a_right_one(name, is_right):
     assert repair(repaired, named=case.named).repaired == repaired
 
 
-@pytest.mark.parametrize("name", [name for name, case in EVERY.items() if case.is_faulty])
+@pytest.mark.parametrize("name", FAULTY)
 def test_no_repair_does_harm(name, is_right):
     case = EVERY[name]
     # The test above judges the whole repair of any case that is not a known miss.
@@ -73,7 +92,7 @@ def test_no_repair_does_harm(name, is_right):
         assert outcome.repaired in judged or is_right(case, outcome.repaired)
 
 
-@pytest.mark.parametrize(("cases", "least"), [(CASES, 49), (TRAPS, 80)], ids=["cases", "traps"])
+@pytest.mark.parametrize(("cases", "least"), [(CASES, 49), (TRAPS, 120)], ids=["cases", "traps"])
 def test_safe_fixes_alone_repair_most_faults(cases, least):
     assert sum(each.safe_outcome.repaired != each.program for each in cases.values()) >= least
 

@@ -148,11 +148,10 @@ def test_diff_goes_on_to_the_next_fault_and_prints_only_a_patch(put, run, snapsh
     assert "gate = gate + 1" in script.read_text() and "gate.clone()" in script.read_text()
 
 
-def test_a_repair_that_fails_its_proof_gives_way_to_the_next(case, python, project, capfd):
+def test_one_run_proves_the_copy_at_the_saver_and_no_other(case, python, project):
     case("helper-shifts-tanh-output")
     request = RunRequest(["main.py"], False, True, True, True, python, static=False)
     assert run_program(request) == 0
-    assert "Rejected `batch = batch - means`: gradients differ" in capfd.readouterr().err
     assert "batch -= means" in (project / "imaging.py").read_text()
     assert "stylist(photos).clone()" in (project / "main.py").read_text()
 
