@@ -67,6 +67,7 @@ class Trace:
     operations: list[Application] = field(default_factory=list)
     unread_calls: list[UnreadCall] = field(default_factory=list)
     exposures: list[Exposure] = field(default_factory=list)
+    may_save: list[tuple[Site, int, Storage]] = field(default_factory=list)  # in some uses only
     # Results that the run took for copies, though they may be views, and the reverse.
     may_share: dict[Storage, list[Overlap]] = field(default_factory=dict)
     no_wider: dict[object, Dtypes] = field(default_factory=dict)  # than the weights that took it

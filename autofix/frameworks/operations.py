@@ -211,6 +211,9 @@ class Call:
                 slot: [each for each in held if not precision.is_cast(self, each[0])]
                 for slot, held in tensors.items()
             }
+        if (trace := self.m.trace) is not None:
+            doubtful = (each for slot in self.form.may_save for each, _ in tensors.get(slot, ()))
+            trace.may_save += ((self.site, time, each.storage) for each in doubtful)
         for saves in (self.form.saves, self.form.gpu_saves if self.m.on_gpu else {}):
             for slot, triggers in saves.items():
                 if slot in tensors:

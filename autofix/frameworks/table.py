@@ -35,6 +35,7 @@ class Form:
     flows: tuple[str, ...] = ()
     saves: Saves = field(default_factory=dict)
     gpu_saves: Saves = field(default_factory=dict)
+    may_save: frozenset[str] = frozenset()  # slots that are saved in some samples or forms only
     frees: tuple[str, ...] = ()
     result: str = "new"
     outputs: Any = None
@@ -130,9 +131,14 @@ def _shared(key: str, forms: Mapping[str, Any]) -> Form:
     def common(name: str) -> tuple[str, ...]:
         return _common(form.get(name, ()) for form in forms.values())
 
+    saves = _shared_saves(key, forms, "saves")
+    ever_saved = (
+        s for form in forms.values() for s in (*form.get("saves", ()), *form.get("may_save", ()))
+    )
     return Form(
         flows=tuple(sorted({slot for form in forms.values() for slot in form.get("flows", ())})),
-        saves=_shared_saves(key, forms, "saves"),
+        saves=saves,
+        may_save=frozenset(ever_saved).difference(saves),
         gpu_saves=_shared_saves(key, forms, "gpu_saves"),
         frees=common("frees"),
         result=agreed("result", "new", "new"),

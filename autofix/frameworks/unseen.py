@@ -114,8 +114,8 @@ def _through(
     is_function = bool(getattr(callee, "name", "") or getattr(callee, "label", "")) and not weights
     result.opaque, result.doubtful, result.cuts = True, is_function, paused
     m.expose(result, "takes the tensor from code that autofix cannot read")
-    if m.trace is not None and not is_function:
-        result.storage.dtypes = dtypes.of_values(each for each, _ in weights or held)
+    if m.trace is not None and held and not is_function:  # a layer gives the dtype that it takes
+        result.storage.dtypes = dtypes.of_values(each for each, _ in held) or None
     if node:
         node.guessed, node.frees = not weights, recording if weights else 0
         node.certain = 0 if is_function else node.certain

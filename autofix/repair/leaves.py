@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from autofix.faults import Candidate, Proposal, declared, edits
+from autofix.frameworks.table import plain_name
 from autofix.repair import aliases, overwrites, places
 from autofix.runs import Run
 from autofix.safety import flow, leaves
@@ -19,6 +20,8 @@ from codemods import arguments, imports, out_of_place, reorder, updates
 
 PART_OF_THE_PASS = "the write may instead be meant as a step of the forward pass, with a gradient"
 DIFFERENTIATED = "The leaf keeps its value, and the gradient passes through the write."
+# To repeat one of these changes nothing, so on a weight it is a constraint, and meant to last.
+PROJECTIONS = ("setitem", "clamp", "clamp_min", "clamp_max", "fill", "zero", "masked_fill", "abs")
 UPDATES = "The update now takes place, unseen by autograd."
 
 
@@ -75,6 +78,8 @@ def _is_forward_pass(run: Run, write: Write, leaf: Leaf, learns: bool) -> bool:
         return False
     feeds = _feeds_a_loss(run, write) or _returns_a_graph(run, write)
     if leaf.parameter or leaf.owners:
+        if not learns and plain_name(write.operation) in PROJECTIONS:
+            return False
         return feeds and isinstance(places.root_of(target), ast.Name) and _is_result_used(write)
     return feeds or learns or leaf.storage.made.turn is not None
 

@@ -212,11 +212,12 @@ def _copies_of_input(run: Run, write: Write, saver: Node, saved: Saved) -> Itera
     ordered = _nearest_first(outermost, write)
     for activation in dict.fromkeys(site.activation for site in ordered):
         together = [site for site in ordered if site.activation is activation]
-        yield partial(_clone_operands, together, saver.site)
+        yield partial(_clone_operands, together, saver.site, write.site)
 
 
-def _clone_operands(sites: list[Site], saver: Site) -> Candidate:
+def _clone_operands(sites: list[Site], saver: Site, write: Site) -> Candidate:
     needs = tuple(partial(writes.copy_for_saver_alone, site, saver) for site in sites)
+    needs += (partial(writes.no_other_saver, write),)
     return replace(_together([_clone_result(site) for site in sites]), needs=needs)
 
 

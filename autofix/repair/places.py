@@ -156,5 +156,6 @@ def detaching(sites: list[Site]) -> list[Edit]:
 
 
 def detached(sites: list[Site], effect: str) -> Candidate:
-    title = ", ".join(dict.fromkeys(f"{site.source.code(site.node)}.detach()" for site in sites))
-    return Candidate(title, detaching(sites), effect, (partial(graphs.cut_unneeded, sites),))
+    changes = detaching(sites)
+    title = ", ".join(dict.fromkeys(" ".join(each.text.split()) for each in changes))
+    return Candidate(title, changes, effect, (partial(graphs.cut_unneeded, sites),))

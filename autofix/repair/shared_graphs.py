@@ -78,6 +78,20 @@ class Conflict:
         terms = sum_tree(side.backward)
         return [each.site for each in terms if each in behind and each not in side.useful][:1]
 
+    def stepped_inputs(self, spoilt: set[Node]) -> list[Site]:
+        """Where code that is built again reads stepped weights for a mere constant of the loss."""
+        second, trained = self.second, self.first.round.leaves
+        rebuilt = leading_to(second.backward.reached, spoilt)
+        statements = {node.site.statement for node in rebuilt if node.time < self.time}
+        return [
+            node.site
+            for node in second.backward.reached
+            if node.time < self.time
+            and node.site.statement in statements
+            and node not in second.useful
+            and any(edge.node.leaf in trained for edge in node.inputs)
+        ]
+
     def reuses_a_cut_score(self) -> bool:
         """Whether the second loss takes up a score of its own network's detached output.
 
@@ -272,6 +286,8 @@ def _compute_again(
     if candidate:
         candidate.edits += detaching(first_uses) + (_retaining(first.backward) if retain else [])
         candidate.needs += (partial(graphs.cut_unneeded, first_uses + second_uses),)
+        if inputs := conflict.stepped_inputs(spoilt):
+            candidate.needs += (partial(graphs.inputs_unchanged, inputs),)
         if retain:
             candidate.needs += (partial(graphs.may_be_retained, first.backward.site),)
         if first_uses:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from autofix.analysis.functions import own_nodes
 from autofix.sources import FunctionNode, Source
@@ -11,6 +12,7 @@ from autofix.sources import FunctionNode, Source
 Scope = FunctionNode | ast.Module
 Loop = ast.For | ast.AsyncFor | ast.While
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+CACHED = 512  # a write in a loop asks the same at each turn
 
 
 def scope_of(source: Source, node: ast.AST) -> Scope:
@@ -30,6 +32,16 @@ def mentions(nodes: Iterable[ast.AST], name: str) -> list[ast.Name]:
     return [each for each in nodes if isinstance(each, ast.Name) and each.id == name]
 
 
+@lru_cache(maxsize=CACHED)
+def mentions_in(scope: Scope, name: str) -> list[ast.Name]:
+    return mentions(own_nodes(scope), name)
+
+
+@lru_cache(maxsize=CACHED)
+def is_generator(scope: Scope) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(scope))
+
+
 def parameters(scope: Scope) -> set[str]:
     spec = ast.walk(scope.args) if not isinstance(scope, ast.Module) else ()
     return {each.arg for each in spec if isinstance(each, ast.arg)}
@@ -40,11 +52,13 @@ def is_declared_outside(scope: Scope, name: str) -> bool:
     return any(name in each.names for each in declarations)
 
 
+@lru_cache(maxsize=CACHED)
 def is_local(scope: Scope, name: str) -> bool:
     bound = any(isinstance(each.ctx, ast.Store) for each in mentions(own_nodes(scope), name))
     return (bound or name in parameters(scope)) and not is_declared_outside(scope, name)
 
 
+@lru_cache(maxsize=CACHED)
 def captures(scope: Scope, name: str) -> list[ast.Name]:
     """Where functions inside this scope use its variable, which they may do at any time."""
     found = []
@@ -79,6 +93,7 @@ def reached(source: Source, first: Iterable[ast.stmt], name: str) -> Iterator[as
         seen.update(following)
 
 
+@lru_cache(maxsize=CACHED)
 def later_reads(source: Source, node: ast.AST, name: str) -> list[ast.Name]:
     """The places that may read the variable's present value once `node` is done."""
     scope, statement = scope_of(source, node), source.statement(node)

@@ -56,6 +56,11 @@ def _left_over(site: Site, names: set[str]) -> Iterator[Doubt]:
                 yield doubt(Site(node, site.activation), text, is_harm=True)
 
 
+def inputs_unchanged(stepped: Sequence[Site], run: Run) -> Iterator[Doubt]:
+    """`stepped` are the inputs of a score that a step changes before they are computed again."""
+    return (doubt(each, "would have another value after the step") for each in stepped)
+
+
 def terms_stay_alive(dead: Sequence[Site], run: Run) -> Iterator[Doubt]:
     """`dead` are the terms of a loss that would train nothing."""
     return (doubt(each, "would no longer train anything") for each in dead)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from autofix.analysis.containers import Dict, List, Method
-from autofix.analysis.functions import own_nodes
 from autofix.analysis.iteration import Stream
 from autofix.analysis.objects import Instance
 from autofix.analysis.trace import Sighting
@@ -138,7 +137,9 @@ class Observers:
         return None if is_followed and not grows else Site(call, site.activation)
 
     def _next_read(self, node: ast.AST, time: int) -> Sighting | None:
-        return next((e for e in self.run.trace.reads_at.get(node, ()) if e.time > time), None)
+        reads = self.run.trace.reads_at.get(node, [])
+        index = bisect_left(reads, time + 1, key=lambda each: each.time)
+        return reads[index] if index < len(reads) else None
 
     @cached_property
     def variables(self) -> dict[Variable, Sighting]:
@@ -168,7 +169,7 @@ class Observers:
                 yield doubt(first.site, "keeps the tensor, and would not see the write")
             elif activation.function and not flow.is_local(scope, name):
                 yield doubt(first.site, "is not the function's own, and would not see the write")
-            elif activation not in self.running and _is_generator(scope):
+            elif activation not in self.running and flow.is_generator(scope):
                 yield doubt(first.site, "is in a generator, which may go on to use the tensor")
             else:
                 now = self.running.get(activation)
@@ -197,7 +198,7 @@ class Observers:
         source, now = activation.source, self.running.get(activation)
         scope = activation.function or source.tree
         is_bound = isinstance(getattr(first.site.node, "ctx", None), ast.Store)
-        for node in flow.mentions(own_nodes(scope), name):
+        for node in flow.mentions_in(scope, name):
             if (
                 isinstance(node.ctx, ast.Load)
                 and node not in self.run.trace.reads_at
@@ -239,10 +240,6 @@ def _lazy_user(site: Site) -> Site | None:
     return None
 
 
-def _is_generator(scope: flow.Scope) -> bool:
-    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(scope))
-
-
 def _stale(site: Site) -> Doubt:
     return doubt(site, "is another name for the tensor, and would not see the write")
 
@@ -267,6 +264,8 @@ def _may_alias(use: Site, name: str) -> bool:
         return False
     if isinstance(parent, ast.Attribute) and parent.attr in DESCRIPTIONS:
         return False
+    if isinstance(statement, ast.Raise):
+        return isinstance(parent, ast.Call | ast.keyword)
     targets = getattr(statement, "targets", [])
     replaces_itself = len(targets) == 1 and getattr(targets[0], "id", "") == name
-    return not (replaces_itself or isinstance(statement, ast.Return | ast.Raise | ast.Assert))
+    return not (replaces_itself or isinstance(statement, ast.Return | ast.Assert))

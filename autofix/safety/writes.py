@@ -53,6 +53,9 @@ def unseen_write(
             yield doubt(site, "was not followed as a write")
         for write in _executions(run, site):
             yield from _unseen(run, write, target if rebinds else None, passed_again)
+        around = site.source.ancestors(site.node)
+        if any(each in getattr(site.source.parents.get(each), "finalbody", ()) for each in around):
+            yield doubt(site, "runs while a result or an exception may be on its way out")
         yield from _other_mutables(run, site, target)
         if isinstance(target, ast.Name):
             yield from _other_origins(run, site, target.id)
@@ -226,6 +229,14 @@ def _may_need_write(source: Source, call: ast.Call) -> bool:
     if isinstance(given, ast.Name):
         return bool(flow.later_reads(source, call, given.id))
     return isinstance(given, ast.Attribute | ast.Subscript)
+
+
+def no_other_saver(site: Site, run: Run) -> Iterator[Doubt]:
+    """The write at the site stays, so no other operation may have saved the tensor."""
+    for write in _executions(run, site):
+        for saver, time, storage in run.trace.may_save:
+            if storage is write.storage and time < write.time and saver.node is not site.node:
+                yield doubt(saver, "may keep the tensor for backward too")
 
 
 def copy_before_any_name(site: Site, rebound: str, run: Run) -> Iterator[Doubt]:
