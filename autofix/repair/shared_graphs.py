@@ -19,7 +19,14 @@ from autofix.tape.cuts import SUMS, cuts_behind, origins, sum_tree
 from autofix.tape.events import Backward, Step
 from autofix.tape.graph import Edge, Node, leading_to, upstream
 from autofix.tape.staleness import Stale
-from autofix.tape.training import Round, may_cooperate, round_of, share_a_score, turns_apart
+from autofix.tape.training import (
+    Round,
+    may_cooperate,
+    passes_through,
+    round_of,
+    share_a_score,
+    turns_apart,
+)
 from codemods import arguments, losses
 from codemods.document import CannotRewriteError
 
@@ -115,6 +122,19 @@ class Conflict:
             for node in self.first.backward.reached
         )
 
+    def may_serve_both_steps(self) -> bool:
+        """Whether the first loss runs on into the network behind its own, whose step takes it up.
+
+        If the second loss runs through the first network, that one is a judge, and this is a leak.
+        """
+        first, second = self.first.backward, self.second.backward
+        return any(
+            passes_through(first, near, far)
+            and not passes_through(second, near, far)
+            and any(each.backward is first for held in far.arrived.values() for each, _ in held)
+            for near, far in product(self.first.round.steps, self.second.round.steps)
+        )
+
     def possible_partner(self) -> Step | None:
         """The step of the later of two networks in a row, if both losses may be meant for both."""
         first, second = self.first, self.second
@@ -131,6 +151,8 @@ def proposals(run: Run, backward: Backward, stale: list[Stale]) -> Iterator[Prop
     conflict = Conflict(run, backward, stale)
     earlier = conflict.first.backward
     turn = turns_apart(earlier, backward)
+    if not turn and conflict.may_serve_both_steps():
+        yield partial(declared, partial(_retain, conflict), guess=TWO_READINGS)
     if turn or not (partner := conflict.possible_partner()):
         yield from _proposals(conflict, turn)
         return
