@@ -114,6 +114,11 @@ class RepairStep(NamedTuple):
     candidate: Candidate
     risk: str = ""
 
+    @property
+    def is_proved_write(self) -> bool:
+        """Whether it is proved to keep all values, in each world and for each caller."""
+        return self.fault.local and self.candidate.is_plain and not self.risk
+
 
 class Rule(NamedTuple):
     name: str

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from autofix.screen.screen import Screen
 
 MAX_OTHER_USERS = 3
+UNCOLLECTED_WORK = 400_000  # most checks end before their runs are worth freeing
 KEPT_RUNS = 8  # for the repairs that follow; others are run again
 
 
@@ -36,6 +37,7 @@ class Inspector:
         self.detect = partial(reporting.detect, rules=rules)
         self._screens: dict[tuple[str, bool], Screen] = {}
         self._every_write: dict[tuple[str, str], bool] = {}
+        self._work = 0
         self._faulty: dict[Entry, Run] = {}
 
     def script(self, path: str) -> Outcome:
@@ -167,7 +169,8 @@ class Inspector:
         result = self._faulty.pop(found.entry) if is_kept else run(self.project, found.entry)
         faults = [each for each in self.detect(result) if _identity(each) in found.findings]
         plan = Plan(result, faults, self.detect, other_users)
-        cut_short = not result.tape.complete or plan.search.budget <= 0
+        outcome.work += plan.search.work
+        cut_short = not result.tape.complete or plan.search.is_exhausted
         for index, fault in enumerate(faults):
             if (identity := _identity(fault)) in wanted and identity not in outcome.repairs:
                 fix, advice = plan.fix(index), HELD_BACK if plan.held_back(index) else ""
@@ -228,7 +231,8 @@ class Inspector:
             outcome.errors.append(
                 FileError(path, f"autofix failed on this file ({cause}); please report it")
             )
-        if outcome.entries or outcome.repairs:
+        self._work += outcome.work
+        if self._work > UNCOLLECTED_WORK and outcome.work:
             collector.collect()
 
     def _let_go_of_trees(self) -> None:
@@ -265,12 +269,8 @@ class Inspector:
     def _run_program(self, entry: Entry, outcome: Outcome) -> None:
         result = self._run(entry, outcome)
         trains = any(each.contributions for each in result.tape.backwards)
-        differentiated = {
-            site.activation.function
-            for backward in result.tape.backwards
-            for node in backward.reached
-            for site in node.site.stack()
-        }
+        sites = {n.site.activation: n.site for each in result.tape.backwards for n in each.reached}
+        differentiated = {e.activation.function for site in sites.values() for e in site.stack()}
         writes = [write for each in result.tape.writes_at.values() for write in each]
         frozen = {write.site.activation.function for write in writes if trains} - {
             write.site.activation.function for write in result.tape.graph_writes

@@ -45,6 +45,7 @@ class Outcome:
     backwards: set[tuple[str, Position]] = field(default_factory=set)  # the file's own calls
     uses: list[tuple[str, Entry]] = field(default_factory=list)  # files, and programs that run them
     entries: int = 0
+    work: int = 0
     out_of_budget: int = 0
     cut_short: set[FileError] = field(default_factory=set)  # unlike `errors`, the check goes on
     gaps: set[FileError] = field(default_factory=set)
@@ -52,6 +53,7 @@ class Outcome:
 
     def count(self, result: Run) -> None:
         self.entries += 1
+        self.work += result.work
         if limit := result.limit_hit:
             entry = result.entry
             name = ".".join(filter(None, [entry.owner, entry.function]))

@@ -34,9 +34,10 @@ class Plan:
         self.cured_by: dict[int, int] = {}  # each fault's repair
         self._beside: dict[Worlds, list[str]] = {}
         self._joined: dict[int, Fix] = {}  # each repair with those that land beside it
-        self.search = Search(detect, other_users)
+        self.search = Search(first, detect, other_users)
         self.state = self._search()
-        self.other_risk = self._risk_to_others(other_users(self.state.texts))
+        is_proved = all(step.is_proved_write for step in self.state.steps)
+        self.other_risk = "" if is_proved else self._risk_to_others(other_users(self.state.texts))
 
     def _search(self) -> State:
         search, state = self.search, State(self.first, self.faults, self.first.project)
@@ -48,6 +49,7 @@ class Plan:
             twin = next((each for each in state.faults if each.key == fault.key), None)
             if not twin or not (after := search.repair(state, twin, owner)):
                 continue
+            search.note_success()
             after = self._without_retention(after, {owner})
             gone = state.count - after.count
             for index, each in enumerate(self.faults[owner:], owner):
@@ -85,6 +87,7 @@ class Plan:
         after = self.search.repair_together(state, firsts, only_plain)
         if after and (cured := self._cures(state, after, groups)):
             self.cured_by |= cured
+            self.search.note_success()
             return self._without_retention(after, set(cured.values()))
         half = len(groups) // 2
         state = self._in_bulk(state, groups[:half], only_plain)

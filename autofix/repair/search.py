@@ -24,8 +24,10 @@ from codemods.document import CannotRewriteError, TooDeepError
 NONE_DETACHED = "constant.detach"
 MAX_CHAIN = 6
 MAX_ATTEMPTS = 100  # for one fault, and those that its candidates uncover
-# In expressions evaluated, over all the runs of one entry's search.
-SEARCH_BUDGET = 1_500_000
+# In expressions evaluated. The search may go this long, and a few runs more, without a success.
+PATIENCE = 250_000
+PATIENT_RUNS = 8
+SEARCH_BUDGET = 3_000_000  # over all the runs for one entry
 WORLDS_TRIED = 6  # a condition on a tensor's value may fall otherwise in a run of one world
 WORLDS_CHECKED = 2
 
@@ -45,7 +47,6 @@ class State:
     traced: dict[Worlds, Run] = field(default_factory=dict)
     at_node: dict[Worlds, dict[ast.AST, list[Fault]]] = field(default_factory=dict)  # of those
     evidence: Run | None = None  # traced, in all worlds
-    others: dict[Entry, Run] = field(default_factory=dict)  # likewise, of other programs
 
     @cached_property
     def count(self) -> Counter[tuple[str, ...]]:
@@ -60,25 +61,35 @@ class State:
 
 
 class Search:
-    def __init__(self, detect: Callable[[Run], list[Fault]], other_users: OtherUsers) -> None:
-        self.other_users = other_users
-        self.detect = detect
-        self.budget = SEARCH_BUDGET
+    def __init__(
+        self, first: Run, detect: Callable[[Run], list[Fault]], other_users: OtherUsers
+    ) -> None:
+        self.detect, self.other_users = detect, other_users
+        self.work = 0
+        self.patience = self.limit = min(PATIENCE + PATIENT_RUNS * first.work, SEARCH_BUDGET)
         self.attempts: Counter[int] = Counter()
+        self.others: dict[Entry, Run] = {}  # traced runs of other programs
         self.too_deep = ""
 
     @property
+    def is_exhausted(self) -> bool:
+        return self.work >= self.limit
+
+    @property
     def limit_hit(self) -> str:
-        if self.budget <= 0:
-            return f"the search reached its work limit of {SEARCH_BUDGET:,} expressions"
+        if self.is_exhausted:
+            return f"the search reached its work limit of {self.limit:,} expressions"
         return self.too_deep
+
+    def note_success(self) -> None:
+        self.limit = min(self.work + self.patience, SEARCH_BUDGET)
 
     def _traced(self, state: State, world: Worlds) -> Run:
         if world not in state.traced:
             state.traced[world] = run(
                 state.run.project, state.run.entry, state.run.conditions, world
             )
-            self.budget -= state.traced[world].work
+            self.work += state.traced[world].work
         return state.traced[world]
 
     def repair(self, state: State, fault: Fault, owner: int, depth: int = 0) -> State | None:
@@ -90,7 +101,7 @@ class Search:
             after = self._applied(state, [RepairStep(owner, fault, candidate, risk)])
             if after is None or after.count[fault.key] >= state.count[fault.key]:
                 continue
-            if self._passes(state, after, fault, candidate, world) and (
+            if self._passes(state, after, after.steps[-1], world) and (
                 finished := self._finish(after, state.count, owner, depth)
             ):
                 return finished
@@ -121,8 +132,8 @@ class Search:
         if not after.count <= state.count - Counter(step.fault.key for step in steps):
             return None
         # One for each set of worlds, since those decide where a repair is checked.
-        kinds = {fault.worlds: (fault, candidate) for _, fault, candidate, _ in steps}
-        passes = all(self._passes(state, after, *each, witness) for each in kinds.values())
+        kinds = {(step.fault.worlds, bool(step.risk)): step for step in steps}
+        passes = all(self._passes(state, after, each, witness) for each in kinds.values())
         return after if passes else None
 
     def _finish(
@@ -144,16 +155,20 @@ class Search:
             first = state.run
             alike = None if first.branched else next(iter(state.traced.values()), None)
             state.evidence = alike or run(first.project, first.entry, first.conditions, traced=True)
-            self.budget -= 0 if alike else state.evidence.work
+            self.work += 0 if alike else state.evidence.work
         return state.evidence
 
     def _all_evidence(self, state: State, fault: Fault) -> list[Run]:
         """A write's repair has to be safe in the other programs that use its code, too."""
         runs = [self._evidence(state)]
         for entry in self.other_users([fault.site.source.path]) if fault.local else ():
-            if entry not in state.others:
-                state.others[entry] = run(state.run.project, entry, traced=True)
-            runs.append(state.others[entry])
+            # A run from before the last repair will do, unless this code was parsed again.
+            known = self.others.get(entry)
+            if not known or not (
+                known.project is state.run.project or fault.site.statement in known.trace.statements
+            ):
+                self.others[entry] = run(state.run.project, entry, traced=True)
+            runs.append(self.others[entry])
         for each in runs:
             each.trace.statements_elsewhere = [other.trace.statements for other in runs]
         return runs
@@ -178,7 +193,7 @@ class Search:
         for twin, world in islice(filter(None, twins), WORLDS_CHECKED):
             for propose in twin.proposals(self._traced(state, world)):
                 try:
-                    candidate = propose() if self.budget > 0 else None
+                    candidate = None if self.is_exhausted else propose()
                 except CannotRewriteError as error:
                     self.too_deep = str(error) if isinstance(error, TooDeepError) else self.too_deep
                     continue
@@ -196,7 +211,7 @@ class Search:
                 return
 
     def _twin(self, state: State, fault: Fault, world: Worlds) -> tuple[Fault, Worlds] | None:
-        if self.budget <= 0:
+        if self.is_exhausted:
             return None
         if world not in state.at_node:
             at_node = state.at_node[world] = {}
@@ -216,14 +231,13 @@ class Search:
         if len(news := list(filter(None, attempts))) < len(olds):
             return None
         after = run(project.edited(news), state.run.entry, state.run.conditions)
-        self.budget -= after.work
+        self.work += after.work
         hunks = patch.extend(state.hunks, changes, {old.path: old.text for old in olds})
         texts = state.texts | {new.path: new.text for new in news}
         return State(after, self.detect(after), state.origin, texts, hunks, (*state.steps, *steps))
 
-    def _passes(
-        self, before: State, after: State, fault: Fault, candidate: Candidate, witness: Worlds
-    ) -> bool:
+    def _passes(self, before: State, after: State, step: RepairStep, witness: Worlds) -> bool:
+        _, fault, candidate, _ = step
         # Some worlds hold a None that no real run has, so a method of None counts in ours alone.
         errors = _other_errors(after.run) - _other_errors(before.run)
         if errors and (
@@ -241,7 +255,8 @@ class Search:
             return False
         may_leak = any(not each.raises and not each.local for each in after.faults)
         worlds = [witness]
-        if before.run.branched:  # the edited code also runs where nothing is wrong
+        # The edited code also runs where nothing is wrong, which only a write's proof has covered.
+        if before.run.branched and not step.is_proved_write:
             worlds += witnesses(fault.worlds & ~witness, 1)
             worlds += witnesses(ALL & ~fault.worlds, WORLDS_CHECKED)
         for world in worlds:
