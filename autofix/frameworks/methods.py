@@ -252,6 +252,8 @@ def _member(m: Machine, record: Tensor, key: int) -> Tensor:
 @special("__setattr__")
 def _set_property(m: Machine, tensor: Tensor, args: Args) -> Value:
     name, value = known(args.first(), str), args.positional[1]
+    if name == "data" and m.trace is not None:
+        tensor.storage.dtypes = dtypes.of_values([value]) or None
     if name in ("requires_grad", "trainable"):
         set_trainable(m, tensor, value.truth(m))
     elif name == "stop_gradient":

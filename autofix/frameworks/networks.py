@@ -311,6 +311,9 @@ def _state_dict(m: Machine, this: Instance, args: Args) -> Value:
 @MODULE.method("load_state_dict")
 def _load_state_dict(m: Machine, this: Instance, args: Args) -> Value:
     site, time = m.site(), m.tape.tick()
+    if args.get(2, "assign"):  # the network takes the tensors themselves, with their dtypes
+        for _, tensor, _ in _tensors(m, this):
+            tensor.storage.dtypes = None
     for leaf in leaves_of(m, this):
         leaf.storage.writes.append(Write(site, time, m.live, leaf.storage, recorded=False))
     return m.unknown("keys")

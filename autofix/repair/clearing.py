@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from autofix.faults import Candidate, Keeps, Proposal, edits
 from autofix.findings import Edit
 from autofix.repair import blocks, places
 from autofix.runs import Run
+from autofix.safety import order
 from autofix.safety.doubts import unconditional
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round, round_of
@@ -27,7 +29,7 @@ def for_discarded(run: Run, backward: Backward, clear: Clear, step: Step) -> Ite
     yield partial(blocks.step_after_backward, run, backward)
     yield partial(_move_clear, clear, first, after=False)
     yield partial(_move_clear, clear, backward, after=False)
-    yield partial(_move_clear, clear, step, after=True)
+    yield partial(_clear_last, clear, backward, step)
     yield partial(_clear_after_instead, run, clear, step)
     yield partial(_drop_clear, run, clear)
 
@@ -44,6 +46,13 @@ def _move_clear(clear: Clear, event: Backward | Step, after: bool) -> Candidate 
     title = f"move {source.quote(moved)} {'after' if after else 'before'} {source.quote(anchor)}"
     changes, needs = blocks.moving(pair[0].activation, [moved], anchor, after)
     return Candidate(title, changes, OWN_GRADIENTS, needs)
+
+
+def _clear_last(clear: Clear, backward: Backward, step: Step) -> Candidate | None:
+    """A pass whose step is skipped would then be left for the next step."""
+    candidate = _move_clear(clear, step, after=True)
+    need = partial(order.always_follows, backward.site, step.site)
+    return candidate and replace(candidate, needs=(*candidate.needs, need))
 
 
 def _removal(clear: Clear) -> list[Edit]:

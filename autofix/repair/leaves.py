@@ -71,6 +71,8 @@ def _is_forward_pass(run: Run, write: Write, leaf: Leaf, learns: bool) -> bool:
     target, activation = overwrites.written_expression(write), write.site.activation
     if learns and leaf.storage.made.turn and not (leaf.parameter or leaf.owners):
         return target is not None  # a leaf of this pass alone, which takes in what is trained
+    if leaves.starting_point(run, write) and plain_name(write.operation) not in PROJECTIONS:
+        return target is not None
     if write.step or target is None:
         return False
     earlier = [b for b in run.tape.backwards if b.time < write.time and leaf.node in b.reached]

@@ -6,16 +6,31 @@ import ast
 from collections.abc import Iterator
 
 from autofix.runs import Run
+from autofix.safety import flow
 from autofix.safety.doubts import Doubt, doubt, only_traced
 from autofix.safety.observers import Observers
 from autofix.sources import Site
 from autofix.tape.events import Refusal
-from autofix.tape.graph import leaves_behind, upstream
+from autofix.tape.graph import Write, leaves_behind, upstream
 
 
 def is_inner_step(refusal: Refusal) -> bool:
     """An update by a gradient with a graph, as in meta-learning, is there to be differentiated."""
     return any(node.operation == "grad" for node in upstream(refusal.operands))
+
+
+def starting_point(run: Run, write: Write) -> Site | None:
+    """After `fast = start`, a later use of `start`, which may want the value before the write."""
+    site = write.site
+    for each in reversed(run.trace.bindings):
+        if each.time < write.time and each.site.activation is site.activation:
+            match each.site.statement:
+                case ast.Assign([ast.Name(copy)], ast.Name(start)) if getattr(
+                    each.value, "storage", None
+                ) is write.storage and flow.mentions(ast.walk(site.node), copy):
+                    later = flow.later_reads(site.source, site.node, start)
+                    return Site(later[0], site.activation) if later else None
+    return None
 
 
 def not_differentiated(site: Site, run: Run) -> Iterator[Doubt]:
@@ -29,6 +44,8 @@ def not_differentiated(site: Site, run: Run) -> Iterator[Doubt]:
             continue
         if is_inner_step(refusal):
             yield doubt(site, "uses a gradient that is there to be differentiated", is_harm=True)
+        elif start := starting_point(run, refusal.write):
+            yield doubt(start, "is another name for the tensor, and may want its old value")
         elif leaves_behind(refusal.operands) - {refusal.leaf} and _feeds_next_pass(run, refusal):
             yield doubt(site, "takes in trained values, whose gradient would stop here")
     for write in run.tape.writes_at.get(site.node, []):

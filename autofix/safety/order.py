@@ -193,3 +193,11 @@ def repeatable_elsewhere(anchor: Site, made: Sequence[Site], run: Run) -> Iterat
             is_theirs = flow.is_local(there, name) and not source.contains(there, here)
             if is_theirs or flow.is_local(here, name):
                 yield doubt(site, f"reads `{name}`, which may be something else there")
+
+
+def always_follows(first: Site, second: Site, run: Run) -> Iterator[Doubt]:
+    """No jump lies between the two, in the function that holds them both."""
+    for start, end in filter(None, [first.beside(second)]):
+        for each in _crossed(start.source, start.statement, end.statement, after=False):
+            if isinstance(each, JUMPS):
+                yield doubt(Site(each, start.activation), f"may skip {second.quote}")
