@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 
 from autofix.findings import Finding, Report
 from autofix.lsp.host import EditorHost
@@ -22,18 +21,32 @@ class Group:
         self.files = Recording(snapshot)
         self.settings_error = ""
         self._host = host
-        self._safely_repaired: dict[str, Mapping[str, str]] = {}
+        self._forget_repairs(snapshot)
         for path in paths:
             self.files.note(path)
             for folder in ancestors(os.path.dirname(path)):
                 self.files.note(os.path.join(folder, "pyproject.toml"))
         began = host.work
-        self.report = self._check(fixes=False)
+        self.report = self._check(self.files, fixes=False)
         self.work = host.work - began
 
-    @cached_property
+    def _forget_repairs(self, snapshot: Snapshot) -> None:
+        # A search looks through the whole project for callers, which makes no file a relative.
+        self._searched = Recording(snapshot)
+        self._with_fixes: Sequence[Finding] | None = None
+        self._safely_repaired: dict[str, Mapping[str, str]] = {}
+
+    def holds_in(self, snapshot: Snapshot) -> bool:
+        """Whether its findings do. Repairs that may not are searched for again when asked for."""
+        if not self._searched.holds_in(snapshot):
+            self._forget_repairs(snapshot)
+        return self.paths == self.reach(snapshot) and self.files.holds_in(snapshot)
+
+    @property
     def with_fixes(self) -> Sequence[Finding]:
-        return self._check(fixes=True).findings
+        if self._with_fixes is None:
+            self._with_fixes = self._check(self._searched, fixes=True).findings
+        return self._with_fixes
 
     def safely_repaired(self, path: str, wanted: Callable[[Finding], bool]) -> Mapping[str, str]:
         """The new texts after each safe repair of the findings that are wanted for a file."""
@@ -44,17 +57,19 @@ class Group:
 
         if path not in self._safely_repaired:
             projects = Projects(sorted(self.paths), Overrides(host=self._host))
-            self._safely_repaired[path] = projects.taking_only(is_taken).repair(self.files).texts
+            self._safely_repaired[path] = (
+                projects.taking_only(is_taken).repair(self._searched).texts
+            )
         return self._safely_repaired[path]
 
     def reach(self, snapshot: Snapshot) -> frozenset[str]:
         """The files that it read and that are open now."""
         return frozenset(view.path for p in self.files.texts if (view := snapshot.open_view(p)))
 
-    def _check(self, fixes: bool) -> Report:
+    def _check(self, files: Recording, fixes: bool) -> Report:
         overrides = Overrides(fixes=fixes, host=self._host)
         try:
-            return Projects(sorted(self.paths), overrides).check(self.files)
+            return Projects(sorted(self.paths), overrides).check(files)
         except SettingsError as error:
             self.settings_error = str(error)
             return Report()
@@ -71,11 +86,7 @@ class Groups:
     def update(self, snapshot: Snapshot) -> list[Group]:
         """Bring every group up to date, and return the new ones. Abandoned, it keeps its gains."""
         self.all = [group for group in self.all if self._open_members(group, snapshot)]
-        current = {
-            group
-            for group in self.all
-            if group.paths == group.reach(snapshot) and group.files.holds_in(snapshot)
-        }
+        current = {group for group in self.all if group.holds_in(snapshot)}
         new = []
         for view in snapshot.views:
             if not any(view.path in group.paths for group in current.intersection(self.all)):

@@ -20,12 +20,13 @@ class EditorHost(Host):
 
     def __init__(self) -> None:
         self.stale = Event()  # set, from another thread, once the texts have moved on
+        self.cancelled = Event()  # likewise, once the client has withdrawn its request
         self.work = 0  # in checkpoints
         self.limit = math.inf
         self._trees: dict[str, Source] = {}  # the last one used comes last
 
     def parse(self, path: str, text: str, library: bool) -> Source:
-        if self.stale.is_set():
+        if self._is_unwanted():
             raise Abandoned
         source = self._trees.pop(path, None)
         if source is None or (source.text, source.library) != (text, library):
@@ -37,5 +38,8 @@ class EditorHost(Host):
 
     def checkpoint(self) -> None:
         self.work += 1
-        if self.stale.is_set() or self.work > self.limit:
+        if self._is_unwanted() or self.work > self.limit:
             raise Abandoned
+
+    def _is_unwanted(self) -> bool:
+        return self.stale.is_set() or self.cancelled.is_set()

@@ -98,9 +98,10 @@ class Session:
 
     async def _work(self, stale: Event, job: Callable[[Snapshot], Result]) -> Result | None:
         """The job's result on the present texts. None if it failed, or they have moved on."""
+        cancelled = Event()
 
         def run(snapshot: Snapshot) -> Result | None:
-            self._host.stale = stale
+            self._host.stale, self._host.cancelled = stale, cancelled
             try:
                 return None if stale.is_set() else job(snapshot)
             except Abandoned:
@@ -111,6 +112,9 @@ class Session:
         try:
             running = self._worker.submit(run, self.documents.snapshot())
             result = await asyncio.wrap_future(running)
+        except asyncio.CancelledError:
+            cancelled.set()  # a job that has begun does not end with its future
+            raise
         except Exception:
             log.exception("autofix failed; please report it")
             return None

@@ -123,6 +123,42 @@ def test_a_cancelled_request_is_answered_and_spoils_no_other(wire, uri):
     assert len(wire.actions(uri)) == 3
 
 
+ENDLESS_FIRST_SEARCH = """
+import sys
+from autofix.cli import main
+from autofix.repair import plans
+
+def endless(run, *_):
+    plans.Plan = real
+    print("searching", file=sys.stderr, flush=True)
+    while True:
+        run.project.host.checkpoint()
+
+real, plans.Plan = plans.Plan, endless
+main()
+"""
+
+
+def test_a_cancelled_search_for_repairs_stops(uri):
+    command = sys.executable, "-c", ENDLESS_FIRST_SEARCH, "lsp"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        try:
+            wire = Wire(process)
+            wire.start()
+            wire.open(uri, MODEL)
+            wire.tell("textDocument/codeAction", selection(uri), id="endless")
+            process.stdin.flush()
+            assert b"searching" in (line.strip() for line in process.stderr)
+            wire.tell("$/cancelRequest", {"id": "endless"})
+            assert len(wire.actions(uri)) == 3
+        finally:
+            watchdog.cancel()
+            process.kill()
+
+
 def test_a_client_that_claims_nothing_gets_the_whole_story_in_plain_text(wire, uri):
     assert not wire.start({})["result"]["capabilities"].get("codeActionProvider")
     wire.open(uri, MODEL + LOOP)
