@@ -33,6 +33,7 @@ class Source(Document):
         self.library = library
         self.definitions: dict[str, list[int]] | None = None  # kept here by `namespaces`
         self.trainers: dict[ast.FunctionDef, list[ast.Call]] | None = None  # and by `entries`
+        self.large_literals: dict[ast.expr, bool] = {}  # and by `tables`
         # By `reparsing`: the last statements of edited copies, by the copies' number of lines.
         self.endings: dict[int, tuple[str, list[ast.stmt]]] = {}
 

@@ -227,7 +227,8 @@ def _scalar(name: str) -> Callable[[Machine, Args], Value]:
         if name in ("min", "max") and any(part.is_tensor for part in inside):
             return m.library.call_unseen(m, Unknown(word(name)), args)
         if all(isinstance(value, Const | List) for value in args.values()):
-            result = concrete.attempt(getattr(builtins, name), args, word(name))
+            function = concrete.rounded if name == "round" else getattr(builtins, name)
+            result = concrete.attempt(function, args, word(name))
             if not isinstance(result, Unknown):
                 return result
         cuts = frozenset().union(*(part.cuts for part in inside))

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from autofix.analysis.containers import Dict, List, Slice
-from autofix.analysis.values import Args, Choice, Const, Unknown, Value
+from autofix.analysis.containers.lists import MAX_ITEMS
+from autofix.analysis.values import Args, Choice, Const, Unknown, Value, known
 from autofix.worlds import ALL, mix, word
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Machine
 
-SIZE_LIMIT = 10_000
+SIZE_LIMIT = 10_000  # in characters and items
+MAX_BITS = 256
+MAX_TEXT_WORK = 1_000_000
 # Methods that could be asked for a string of any size, such as ljust, are left out.
 TEXT_METHODS = frozenset({
     "capitalize", "count", "endswith", "find", "index", "isdigit", "join", "lower", "lstrip",
@@ -26,25 +29,48 @@ class NotConcreteError(Exception):
     pass
 
 
-def to_python(value: Value, depth: int = 3) -> Any:
-    if type(value) is Const:
-        return value.value
-    if isinstance(value, Slice):
-        return slice(*(to_python(bound) for bound in value.parts()))
-    if isinstance(value, List) and value.exact and value.uniform and depth:
-        items = [to_python(item, depth - 1) for item in value.parts()]
-        return tuple(items) if value.kind == "tuple" else items
-    raise NotConcreteError
+def to_python(value: Value) -> Any:
+    room = SIZE_LIMIT
+
+    def convert(part: Value, depth: int) -> Any:
+        nonlocal room
+        room -= 1 + len(known(part, (str, bytes)) or "")
+        if room < 0:
+            raise NotConcreteError
+        if type(part) is Const:
+            return part.value
+        if isinstance(part, Slice):
+            return slice(*(convert(bound, depth) for bound in part.parts()))
+        if isinstance(part, List) and part.exact and depth and part.uniform:
+            items = [convert(item, depth - 1) for item in part.parts()]
+            return tuple(items) if part.kind == "tuple" else items
+        raise NotConcreteError
+
+    return convert(value, 3)
+
+
+def is_large(value: object) -> bool:
+    if isinstance(value, str | bytes):
+        return len(value) > SIZE_LIMIT
+    return isinstance(value, int) and value.bit_length() > MAX_BITS
 
 
 def from_python(value: Any) -> Value:
     if isinstance(value, list | tuple):
-        return List([(from_python(item), ALL) for item in value], type(value).__name__)
-    if isinstance(value, str) and len(value) > SIZE_LIMIT:
-        return Unknown(len(value), "text")
-    if isinstance(value, int) and value.bit_length() > 256:
-        return Unknown(value.bit_length(), "number")
-    return Const(value)
+        items = [(from_python(item), ALL) for item in value[:MAX_ITEMS]]
+        return List(items, type(value).__name__, len(items) == len(value))
+    if not is_large(value):
+        return Const(value)
+    if isinstance(value, int):
+        return Unknown(mix(value), "number")
+    return Unknown(word(repr(value[:SIZE_LIMIT])) + len(value), "text")
+
+
+def rounded(number: Any, ndigits: Any = None) -> Any:
+    """Python's `round`, which raises ten to the power of the digits."""
+    if ndigits is not None and abs(ndigits) > MAX_BITS:
+        raise NotConcreteError
+    return round(number, ndigits)
 
 
 def attempt(function: Callable[..., Any], args: Args, salt: int = 0) -> Value:
@@ -83,7 +109,14 @@ def method(m: Machine, receiver: Const, name: str, args: Args) -> Value:
     elif name not in TEXT_METHODS:
         return Unknown(salt)
     args = Args([as_constant(value) for value in args.positional], args.keywords)
-    return over_choices(m, args, lambda each: attempt(getattr(receiver.value, name), each, salt))
+
+    def compute(*given: Any, **named: Any) -> Any:
+        # `replace`, `join` and `format` can repeat one text for each character of the other.
+        if len(receiver.value) * len(repr((given, named))) > MAX_TEXT_WORK:
+            raise NotConcreteError
+        return getattr(receiver.value, name)(*given, **named)
+
+    return over_choices(m, args, lambda each: attempt(compute, each, salt))
 
 
 def as_constant(value: Value) -> Value:

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from autofix.analysis import concrete, functions, iteration, loops, operators, statements
+from autofix.analysis import concrete, functions, iteration, loops, operators, statements, tables
 from autofix.analysis.containers import Dict, List, Slice, new_list
+from autofix.analysis.containers.lists import MAX_ITEMS
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.values import (
     ABSENT,
@@ -39,7 +40,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
     if type(node) is ast.Name:
         value = lookup(m, node.id)
     elif type(node) is ast.Constant:
-        return _constant(node.value)
+        return (concrete.from_python if concrete.is_large(node.value) else _constant)(node.value)
     else:
         handler = HANDLERS.get(type(node))
         value = handler(m, node) if handler else m.unknown()
@@ -116,8 +117,8 @@ def _arguments(m: Machine, node: ast.Call) -> Args:
             continue
         elements = evaluate(m, argument.value).elements(m)
         args.open |= elements.make is not None
-        args.abridged |= not elements.exact
-        for value, worlds in iteration.by_position(m, elements, 1):
+        args.abridged |= not elements.exact or len(elements.listed) > MAX_ITEMS
+        for value, worlds in iteration.by_position(m, elements, 1)[:MAX_ITEMS]:
             absent = m.live & ~worlds
             args.positional.append(choose([(value, worlds), (ABSENT, absent)]) if absent else value)
     for keyword in node.keywords:
@@ -180,6 +181,8 @@ def _conditional(m: Machine, node: ast.IfExp) -> Value:
 
 
 def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
+    if tables.is_large_literal(m.frame.source, node):
+        return m.unknown("table")
     result = new_list(m, [], type(node).__name__.lower())
     for element in node.elts:
         if isinstance(element, ast.Starred):
@@ -190,6 +193,8 @@ def _sequence(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
 
 
 def _dictionary(m: Machine, node: ast.Dict) -> Value:
+    if tables.is_large_literal(m.frame.source, node):
+        return m.unknown("table")
     result = Dict(m)
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:

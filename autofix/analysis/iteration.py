@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from autofix.analysis.containers import MAX_ALIGNED, List, Slice, new_list
 from autofix.analysis.counts import ABRIDGED_TURNS, Count
@@ -102,10 +103,13 @@ def of_choice(m: Machine, choice: Choice) -> Elements:
 
 
 def zipped(m: Machine, sources: list[Elements], join: Callable[[list[Value]], Value]) -> Elements:
+    def row_at(makers: list[Callable[[int], Value]], index: int) -> Value:
+        m.spend()
+        return join([make(index) for make in makers])
+
     makers = [source.make for source in sources if source.make]
     if sources and len(makers) == len(sources):
-        length = sources[-1].length
-        return Elements(make=lambda index: join([make(index) for make in makers]), length=length)
+        return Elements(make=partial(row_at, makers), length=sources[-1].length)
     count = min((len(source.listed) for source in sources if not source.make), default=0)
     rows: list[Option] = []
     for row in zip(*(by_position(m, source, count) for source in sources), strict=False):
@@ -116,7 +120,7 @@ def zipped(m: Machine, sources: list[Elements], join: Callable[[list[Value]], Va
     elements = Elements(rows, all(source.exact for source in sources))
     later = [make for source in sources if (make := source.make or source.again)]
     if len(later) == len(sources):
-        elements.again = lambda index: join([make(index) for make in later])
+        elements.again = partial(row_at, later)
     return elements
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
-from autofix.analysis import expressions, functions, statements
+from autofix.analysis import expressions, functions, statements, tables
 from autofix.analysis.containers import List
 from autofix.analysis.counts import ABRIDGED_TURNS
 from autofix.analysis.machine import Machine
@@ -23,6 +24,8 @@ MAX_TRAINING_TURNS = 8
 MAX_TRAINING_WORK = 30_000
 MAX_FORWARD_WORK = 8_000
 MAX_IDLE_WORK = 1_000
+MAX_TABLE_WORK = 4_000
+MAX_LAYERS = 64
 
 
 def runs_in_full(m: Machine, count: int) -> bool:
@@ -80,6 +83,15 @@ class Loop:
         is_idle = work > MAX_IDLE_WORK and m.operations == self.operations
         return is_idle and bool(m.importing) and m.script is None
 
+    def is_long_for_a_table(self, length: int) -> bool:
+        """Whether a loop without a backward has cost too much, and is no walk over layers."""
+        m = self.m
+        if self.budget - m.budget <= MAX_TABLE_WORK or len(m.tape.backwards) > self.backwards:
+            return False
+        return length > len(self.deeds) + 1 and (
+            m.operations == self.operations or length > MAX_LAYERS
+        )
+
     def has_shown_enough(self) -> bool:
         """Whether a loop over listed items may stop early."""
         turns, work = len(self.deeds), self.budget - self.m.budget
@@ -106,8 +118,14 @@ def iterate(m: Machine, node: Located, iterable: Value, body: Callable[[Value], 
         return
     unrolling = m.unrolling
     m.unrolling *= max(len(elements.listed), 1)
+    is_table = cache(lambda: tables.is_plain_data(List(list(elements.listed))))
     for item, worlds in elements.listed:
         if loop.has_shown_enough():
+            break
+        if m.live and loop.is_long_for_a_table(len(elements.listed)) and is_table():
+            loop.abridged = True
+            with loop.turn():
+                body(m.unknown("row"))  # stands for all the rest
             break
         if worlds is ALL or worlds & m.live:
             skipping, m.live = m.live & ~worlds, m.live & worlds

@@ -147,7 +147,7 @@ class Machine:
         self.budget -= work
         if self.budget < 0:
             raise OutOfBudgetError
-        if not self.budget & 127:
+        if (self.budget & 127) < work:  # it has passed a multiple of 128
             self.project.host.checkpoint()
 
     def fresh(self, *key: int) -> int:

@@ -10,6 +10,8 @@ from typing import Any
 
 from autofix.analysis import concrete, iteration
 from autofix.analysis.containers import Dict, List, new_list
+from autofix.analysis.containers.base import ITEMS_PER_EXPRESSION
+from autofix.analysis.containers.lists import MAX_ITEMS
 from autofix.analysis.counts import ABRIDGED_TURNS, Count, Remainder
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Instance
@@ -124,8 +126,8 @@ def _joined(m: Machine, name: str, left: Value, right: Value) -> Value | None:
         left, right = right, left
     if isinstance(left, List) and name == "mul":
         times = known(right, int)
-        fits = times is not None and times <= MAX_REPEAT
-        entries = left.entries * (times if fits else ABRIDGED_TURNS)
+        fits = times is not None and times <= MAX_REPEAT and times * len(left.entries) <= MAX_ITEMS
+        entries = (left.entries * (max(times, 0) if fits else ABRIDGED_TURNS))[:MAX_ITEMS]
         return List(entries, left.kind, left.exact and fits).made_by(m)
     if name == "add" and (isinstance(left, List) or isinstance(right, List)):
         if _kind(left) == "number" or _kind(right) == "number":
@@ -204,6 +206,7 @@ def equal(m: Machine, left: Value, right: Value) -> Worlds:
         if isinstance(one, Count | Remainder):
             return 0 if other.number == NONE.number else one.equals(other)
     if isinstance(left, List) and isinstance(right, List):
+        m.spend(1 + len(left.entries) // ITEMS_PER_EXPRESSION)
         worlds = ALL if len(left.entries) == len(right.entries) else 0
         for one, other in zip(left.parts(), right.parts(), strict=False):
             worlds &= equal(m, one, other)

@@ -412,8 +412,12 @@ def surely_true(value: Value | None, worlds: Worlds) -> Worlds:
 
 
 def flatten(value: Value, depth: int = 4) -> Iterator[Value]:
-    """The value and all that its containers hold."""
-    yield value
-    if depth:
-        for part in value.parts():
-            yield from flatten(part, depth - 1)
+    """The value and all that its containers hold. One that is held many times is opened once."""
+    opened: set[tuple[Value, int]] = set()
+    waiting = [(value, depth)]
+    while waiting:
+        value, depth = entry = waiting.pop()
+        yield value
+        if depth and entry not in opened and (parts := [(p, depth - 1) for p in value.parts()]):
+            opened.add(entry)
+            waiting += reversed(parts)

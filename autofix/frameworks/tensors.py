@@ -146,14 +146,20 @@ def stand_in(m: Machine, unknown: Unknown, surely: bool = False) -> Tensor:
 
 def tensors_in(value: Value, worlds: Worlds, depth: int = 4) -> list[Held]:
     """The tensors in a value, through containers, each with the worlds in which it is there."""
-    if isinstance(value, Tensor):
-        return [(value, worlds)]
-    if isinstance(value, Unknown):
-        return [(value.tensor, worlds)] if isinstance(value.tensor, Tensor) else []
-    if not depth:
-        return []
-    inner = options_of(value, worlds) if isinstance(value, Choice) else _entries(value, worlds)
-    return [held for part, at in inner if at for held in tensors_in(part, at, depth - 1)]
+    found: list[Held] = []
+    opened: set[tuple[Value, Worlds, int]] = set()  # a list may be held many times
+    waiting = [(value, worlds, depth)]
+    while waiting:
+        value, worlds, depth = entry = waiting.pop()
+        tensor = value.tensor if isinstance(value, Unknown) else value
+        if isinstance(tensor, Tensor):
+            found.append((tensor, worlds))
+        elif depth and not isinstance(value, Const | Unknown) and entry not in opened:
+            opened.add(entry)
+            is_choice = isinstance(value, Choice)
+            inner = options_of(value, worlds) if is_choice else _entries(value, worlds)
+            waiting += [(part, at, depth - 1) for part, at in reversed(inner) if at]
+    return found
 
 
 def _entries(value: Value, worlds: Worlds) -> list[tuple[Value, Worlds]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from autofix.analysis.containers import List, new_list, new_tuple
+from autofix.analysis.containers.base import ITEMS_PER_EXPRESSION
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Instance
 from autofix.analysis.trace import UnreadCall
@@ -65,6 +66,7 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
     if package in ARRAY_PACKAGES or package in NUMBER_PACKAGES:
         return _outside_the_graph(m, callee, name, args, package in ARRAY_PACKAGES)
     parts = [part for value in args.values() for part in flatten(value, 3)]
+    m.spend(len(parts) // ITEMS_PER_EXPRESSION)
     _hand_over(m, parts)
     held = [each for value in args.values() for each in tensors_in(value, m.live, 3)]
     # A network is run on data. A call with a name, as in `model.options.get("rate")`, looks up.

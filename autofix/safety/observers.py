@@ -79,7 +79,7 @@ class Observers:
                 if not (part and part.apart_from(tensor.part)):
                     return tensor
             parts = [option.receiver] if isinstance(option, Method) else option.parts()
-            for inner in parts if depth else ():
+            for inner in dict.fromkeys(parts) if depth else ():
                 if found := self.tensor_in(inner, at, depth - 1):
                     return found
         return None

@@ -60,6 +60,53 @@ def test_a_long_flat_statement_is_not_taken_for_a_deep_one():
     assert len(check({"main.py": FAULTY.format(deep=table)}).findings) == 1
 
 
+NAMES = [f"name {number}" for number in range(1000)]
+SHARED_ROWS = "rows = [0] * 16 * 16\n" + "rows = [rows] * 16 * 16\n" * 5
+LARGE = {
+    "prompts": f"table = [[f.format(n) for f in {['a {}'] * 80}] for n in {NAMES}]",
+    "encoded prompts": f"for n in {NAMES}:\n    [weight * len(n) for _ in {NAMES[:60]}]",
+    "vocabulary": f"A = {NAMES[:40]}\nv = {{a + b + c: 0 for a in A for b in A for c in A}}",
+    "literal": f"table = {[list(range(400))] * 800}",
+    "rounding": "round(5, -10**9), round(5, ndigits=-10**9)",
+    "long number": f"str(0x{'f' * 20_000})",
+    "repeated list": "image = [0.0] * 3" + " * 16" * 8 + "\nprint(image)",
+    "negative repeat": "[0] * -(10**30)",
+    "doubled bytes": "data = b'ab'\n" + "data = data + data\n" * 50,
+    "doubled arguments": "def f(*a): return a\na = [1]\n" + "a = f(*a, *a)\n" * 50,
+    "replaced text": "text = 'aa'\n" + "text = text.replace('a', text)\n" * 50,
+    "shared rows": SHARED_ROWS + "print(rows, str(rows), unread(rows), torch.tensor(rows))",
+}
+
+
+@pytest.mark.parametrize("kind", LARGE)
+def test_a_large_constant_is_merely_unknown(kind):
+    report = check({"main.py": FAULTY.format(deep=LARGE[kind])})
+    assert (report.errors, report.gaps) == ((), ())
+    assert [finding.fix.title for finding in report.findings] == ["hidden = hidden + 1"]
+
+
+def test_what_a_loop_does_for_a_late_row_of_a_table_is_still_seen():
+    loop = f"for name in {NAMES * 3 + ['last']}:\n    if name == 'last':\n        hidden += 1"
+    text = FAULTY.replace("hidden += 1\n", "").format(deep=loop)
+    assert [finding.rule for finding in check({"main.py": text}).findings] == [
+        "saved-tensor-overwritten"
+    ]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "a, b = [0], [0]\n" + "a, b = [a, a], [b, b]\n" * 50 + "a == b",
+        "rows = unread()\n" + "rows = zip(rows, rows)\n" * 50 + "next(rows)",
+    ],
+    ids=["comparison", "zip"],
+)
+def test_work_within_one_expression_counts_against_the_limit(code, monkeypatch):
+    monkeypatch.setattr(runs, "PROGRAM_BUDGET", 5000)
+    (error,) = check({"main.py": FAULTY.format(deep=code)}).errors
+    assert "the work limit" in error.message
+
+
 def test_a_run_that_is_cut_short_names_its_file_and_the_limit(monkeypatch):
     monkeypatch.setattr(runs, "PROGRAM_BUDGET", 5000)
     (error,) = check(programs.forking_calls(30)).errors

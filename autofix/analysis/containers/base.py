@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from autofix.analysis.machine import Machine
 
 FINGERPRINT_DEPTH = 4
+ITEMS_PER_EXPRESSION = 32  # going over this many counts as one expression against the work limit
 ANY_COLLECTION = ("Iterable", "Sized", "Collection", "Container")
 
 
@@ -24,9 +25,21 @@ class Container(Value):
     is_builtin = True  # unlike a deque or a defaultdict, which a literal does not build
 
     def fingerprint(self, depth: int = 0) -> int:
+        return self._fingerprint(depth, {})
+
+    def _fingerprint(self, depth: int, done: dict[tuple[Value, int], int]) -> int:
+        """Each inner container is read once, since `[[row] * n] * n` holds one row n² times."""
         if depth > FINGERPRINT_DEPTH:
             return 0
-        return mix(*(value.fingerprint(depth + 1) for value in self.parts()))
+        if (self, depth) not in done:
+            numbers = [
+                part._fingerprint(depth + 1, done)
+                if isinstance(part, Container)
+                else part.fingerprint(depth + 1)
+                for part in self.parts()
+            ]
+            done[self, depth] = mix(*numbers)
+        return done[self, depth]
 
 
 class Method(Value):

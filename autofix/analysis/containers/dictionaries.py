@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from autofix.analysis.containers.base import (
     ANY_COLLECTION,
+    ITEMS_PER_EXPRESSION,
     Container,
     Method,
     any_of,
@@ -52,6 +53,7 @@ class Dict(Container):
         return (value for _, value in self.entries.values())
 
     def present(self, m: Machine) -> list[tuple[Value, Value, Worlds]]:
+        m.spend(len(self.entries) // ITEMS_PER_EXPRESSION)
         held = ((key, value, presence(value) & m.live) for key, value in self.entries.values())
         return [(key, narrow(value, worlds), worlds) for key, value, worlds in held if worlds]
 

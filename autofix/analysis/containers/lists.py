@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from autofix.analysis.containers.base import (
     ANY_COLLECTION,
+    ITEMS_PER_EXPRESSION,
     Container,
     Method,
     any_of,
@@ -77,6 +78,7 @@ class List(Container):
         return (value for value, _ in self.entries)
 
     def present(self, m: Machine) -> list[Option]:
+        m.spend(len(self.entries) // ITEMS_PER_EXPRESSION)
         live = m.live
         return [(narrow(value, live), held & live) for value, held in self.entries if held & live]
 
@@ -196,7 +198,7 @@ class List(Container):
     def append(self, m: Machine, value: Value, worlds: Worlds = ALL) -> None:
         if len(self.entries) < MAX_ITEMS:
             self.entries.append((value, worlds & m.live))
-        if m.repeats_unseen(self.born) or len(self.entries) == MAX_ITEMS:
+        if m.repeats_unseen(self.born) or len(self.entries) >= MAX_ITEMS:
             self.exact = False
 
     def extend(self, m: Machine, other: Value) -> None:
@@ -285,6 +287,7 @@ class List(Container):
         return NONE
 
     def made_by(self, m: Machine) -> List:
+        m.spend(len(self.entries) // ITEMS_PER_EXPRESSION)
         self.worlds, self.born = m.live, m.tape.tick()
         return self
 
