@@ -5,14 +5,27 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from autofix.sources import BACKWARD_CALLS, Source
+from autofix.files import UnreadableError
+from autofix.sources import BACKWARD_CALLS, MAY_CALL_BACKWARD, Source, last_name, parse
 
-NETWORK_METHOD = re.compile(r"def\s+(?:forward|__call__)\b")
-NETWORK_SIGNS = ("forward", "nn.", "Module", "Layer", "backward(")
 ENTRY_METHODS = ("forward", "__call__")
-TOP_LEVEL_ACTION = re.compile(r"\n(?:(?:for|while|with|try)\b|[\w.]+\()")
+WHOLE_NUMBER_TYPES = ("LongTensor", "Long")
+TENSOR_TYPES = ("Tensor", "FloatTensor", "DoubleTensor", "HalfTensor", "BFloat16Tensor")
+# These two spare the parsing of files in which the tree would show nothing.
+CLASS = re.compile(r"(?:^|[\r\f])class\b", re.MULTILINE)
+TOP_LEVEL_ACTION = re.compile(
+    r"""\n\f*(?:
+        (?:for|while|with|try)\b
+      | if\b[\s(\\]*__name__
+      | [^\s\#][^\n;]*;
+      | (?!(?:def|class|import|from|if|elif|async)\b|[\s\#@)\]}]|[\w.,\ ]+(?::|=[^=]))
+        [^\n(\[{\\]*[(\[{\\]
+    )""",
+    re.VERBOSE,
+)
 
 
 class Entry(NamedTuple):
@@ -26,16 +39,13 @@ class Entry(NamedTuple):
 
 def may_train(text: str) -> bool:
     """Whether it can be the text of a script or a trainer, which have to be parsed early."""
-    signs = ("backward(", "__main__", "training_step")
-    if any(sign in text for sign in signs):
+    if "training_step" in text or MAY_CALL_BACKWARD.search(text):
         return True
     return bool(TOP_LEVEL_ACTION.search("\n" + text.replace("\r", "\n")))
 
 
 def may_hold_networks(text: str) -> bool:
-    if "class " in text and "nn." in text:
-        return True
-    return bool(NETWORK_METHOD.search(text)) and any(sign in text for sign in NETWORK_SIGNS)
+    return bool(CLASS.search(text))
 
 
 def is_script(source: Source, in_package: bool) -> bool:
@@ -69,7 +79,23 @@ def backward_calls(source: Source, root: ast.AST | None = None) -> list[ast.Call
 
 def takes_input(first: ast.arg) -> bool:
     """Whether a module's first parameter is taken to carry a gradient, where no caller says."""
-    return not (first.annotation and "Long" in ast.unparse(first.annotation))
+    parts = ast.walk(annotation) if (annotation := _annotation(first)) else ()
+    return not any(last_name(part) in WHOLE_NUMBER_TYPES for part in parts)
+
+
+def takes_tensor(parameter: ast.arg) -> bool:
+    """Whether its annotation names a tensor, and no container of them."""
+    parts = list(ast.walk(annotation)) if (annotation := _annotation(parameter)) else []
+    is_generic = any(isinstance(part, ast.Subscript) for part in parts)
+    return not is_generic and any(last_name(part) in TENSOR_TYPES for part in parts)
+
+
+def _annotation(parameter: ast.arg) -> ast.AST | None:
+    match parameter.annotation:
+        case ast.Constant(value=str(quoted)):
+            with suppress(UnreadableError):
+                return parse(quoted)
+    return parameter.annotation
 
 
 def writes(function: ast.AST) -> Iterator[ast.AST]:
@@ -96,7 +122,7 @@ def _functions(source: Source) -> Iterator[tuple[str, ast.FunctionDef]]:
 def leading_to_backward(source: Source) -> dict[ast.FunctionDef, list[ast.Call]]:
     """The functions that lead to a backward in this file, callers first, each with those calls."""
     if source.trainers is None:
-        source.trainers = _trace_callers(source) if source.mentions_backward else {}
+        source.trainers = _trace_callers(source) if source.backward_calls else {}
     return source.trainers
 
 

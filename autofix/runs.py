@@ -12,14 +12,14 @@ from autofix.analysis.machine import Machine, OutOfBudgetError, Shortcuts
 from autofix.analysis.objects import Class, Instance
 from autofix.analysis.trace import Trace
 from autofix.analysis.values import Args, Const, Unknown, Value, setting
-from autofix.entries import Entry, leading_to_backward, takes_input
+from autofix.entries import Entry, leading_to_backward, takes_input, takes_tensor
 from autofix.frameworks import autograd, lightning
 from autofix.frameworks.library import Frameworks
 from autofix.frameworks.networks import MODULE
 from autofix.frameworks.tensors import Tensor, link, stand_in
 from autofix.namespaces import search_path
 from autofix.project import Project
-from autofix.sources import BACKWARD_CALLS, FunctionNode, Source
+from autofix.sources import BACKWARD_CALLS, FunctionNode, Source, last_name
 from autofix.tape.graph import Edge, Node
 from autofix.tape.recorder import Tape
 from autofix.worlds import ALL, AS_SHIPPED, Conditions, Worlds, word
@@ -75,7 +75,7 @@ def run(
     conditions, trace = conditions or Conditions(), Trace()
     # Without a caller, options that nobody may use would give findings that nobody needs.
     # A module that runs a backward of its own does so only when it is asked to.
-    asked = entry.kind == "module" and project.source(entry.path).mentions_backward
+    asked = entry.kind == "module" and project.source(entry.path).backward_calls
     as_shipped = entry.kind != "script" and not asked
     worlds = world or (AS_SHIPPED if as_shipped else ALL)
     kept = trace if world or traced else None
@@ -113,7 +113,7 @@ def outcome(m: Machine, entry: Entry, trace: Trace, work: int) -> Run:
 def _enter(m: Machine, entry: Entry) -> None:
     source = m.project.source(entry.path)
     module = modules.module_of(m, source, is_script=entry.kind == "script")
-    m.frame, m.node, m.on_gpu = module.frame, source.tree.body[0], source.mentions_gpu
+    m.frame, m.node, m.on_gpu = module.frame, source.tree.body[0], source.uses_gpu
     m.tape.framework = source.framework
     m.search_path += search_path(m.project, source)
     if entry.kind == "script":
@@ -161,15 +161,14 @@ def _made_up(m: Machine, function: Value | None, differentiated: bool = False) -
     parameters = [*spec.posonlyargs, *spec.args][1 if function.owner else 0 :]
     for parameter in (*parameters, *spec.kwonlyargs):
         name = parameter.arg
-        annotation = ast.unparse(parameter.annotation) if parameter.annotation else ""
         value: Value
         if differentiated and not args.positional and takes_input(parameter):
-            value = _input(m, "Tensor" in annotation and "[" not in annotation)
+            value = _input(m, takes_tensor(parameter))
         elif name in defaults:
             value = setting(m, name, function.default(m, defaults[name]))
         else:
             value = _configuration(m, function, parameter) or m.unknown(name)
-            if isinstance(value, Unknown) and annotation in ("torch.Tensor", "Tensor"):
+            if isinstance(value, Unknown) and last_name(parameter.annotation) == "Tensor":
                 stand_in(m, value, surely=True)
         if parameter in parameters:
             args.positional.append(value)
@@ -232,7 +231,7 @@ class _Setup:
 
 
 def _prepares(method: Function, name: str) -> bool:
-    if f".{name}" not in method.home.source.code(method.node):
+    if name not in method.home.source.code(method.node):
         return False
     attributes = [node for node in ast.walk(method.node) if isinstance(node, ast.Attribute)]
     if method.title == "forward" or any(node.attr in BACKWARD_CALLS for node in attributes):

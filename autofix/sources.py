@@ -6,6 +6,7 @@ import ast
 import re
 import warnings
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,9 @@ from codemods.document import Document, Located
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 QUOTE_LIMIT = 60
 BACKWARD_CALLS = ("backward", "manual_backward")
+# Text that any such call has. Only the tree says whether it is one.
+MAY_CALL_BACKWARD = re.compile(r"backward[\s\\)]*[(#]")
+GPU_DEVICE = re.compile(r"cuda(:[\d{}%ds]*)?")  # also as the start of `f"cuda:{rank}"`
 TOO_DEEP = f"nests more deeply than the limit of {MAX_NESTING} levels"
 
 
@@ -38,8 +42,8 @@ class Source(Document):
         self.endings: dict[int, tuple[str, list[ast.stmt]]] = {}
 
     @cached_property
-    def mentions_gpu(self) -> bool:
-        return "cuda" in self.text
+    def uses_gpu(self) -> bool:
+        return any(map(_asks_for_gpu, self._nodes_near(re.compile("cuda"))))
 
     @cached_property
     def has_directives(self) -> bool:
@@ -50,26 +54,38 @@ class Source(Document):
         return "sys.path" in self.text
 
     @cached_property
-    def mentions_backward(self) -> bool:
-        return "backward(" in self.text
+    def backward_calls(self) -> list[ast.Call]:
+        calls = (node for node in self._nodes_near(MAY_CALL_BACKWARD) if isinstance(node, ast.Call))
+        return [call for call in calls if getattr(call.func, "attr", "") in BACKWARD_CALLS]
 
     @cached_property
-    def backward_calls(self) -> list[ast.Call]:
-        lines = self.lines_with(re.compile(r"backward\(")) if self.mentions_backward else []
+    def framework(self) -> str:
+        """Of the frameworks that the file imports, the one whose names it uses more."""
+        if not any(_imported_from("paddle", e) for e in self._nodes_near(re.compile("paddle"))):
+            return "torch"
+        nodes = list(ast.walk(self.tree))
+        uses = Counter(node.id for node in nodes if isinstance(node, ast.Name))
+
+        def weight(package: str) -> int:
+            return sum(
+                uses[name] for name in {n for e in nodes for n in _imported_from(package, e)}
+            )
+
+        return max(("paddle", "torch"), key=weight)
+
+    def _nodes_near(self, pattern: re.Pattern[str]) -> list[ast.AST]:
+        """The nodes that share a line with a match, outermost first."""
+        lines = self.lines_with(pattern)
 
         def holds_one(node: ast.AST) -> bool:
-            first = bisect_left(lines, getattr(node, "lineno", 0))
+            top = (getattr(node, "decorator_list", None) or [node])[0]
+            first = bisect_left(lines, getattr(top, "lineno", 0))
             return first < len(lines) and lines[first] <= getattr(node, "end_lineno", lines[first])
 
         found: list[ast.AST] = [self.tree]
         for node in found:
             found += filter(holds_one, ast.iter_child_nodes(node))
-        calls = (node for node in found if isinstance(node, ast.Call))
-        return [call for call in calls if getattr(call.func, "attr", "") in BACKWARD_CALLS]
-
-    @cached_property
-    def framework(self) -> str:
-        return "paddle" if "import paddle" in self.text or "from paddle" in self.text else "torch"
+        return found
 
     @cached_property
     def yield_lines(self) -> list[int]:
@@ -100,6 +116,34 @@ class Source(Document):
             code = self.line(node.lineno).strip().removesuffix(":")
         code = re.sub(r"\s+", " ", code)
         return f"`{code if len(code) <= QUOTE_LIMIT else code[: QUOTE_LIMIT - 3] + '...'}`"
+
+
+def _asks_for_gpu(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(func=ast.Attribute(attr="cuda")):
+            return True
+        case ast.Attribute(value=ast.Attribute(attr="cuda") | ast.Name(id="cuda"), attr=name):
+            return name in ("set_device", "current_device", "device") or name.endswith("Tensor")
+        case ast.Constant(value=str(text)):
+            return bool(GPU_DEVICE.fullmatch(text))
+    return False
+
+
+def _imported_from(package: str, node: ast.AST) -> list[str]:
+    """The names that a statement binds to the package or its parts."""
+    match node:
+        case ast.Import(names=aliases):
+            own = (each for each in aliases if each.name.partition(".")[0] == package)
+            return [each.asname or package for each in own]
+        case ast.ImportFrom(module=str(module), level=0) if module.partition(".")[0] == package:
+            return [each.asname or each.name for each in node.names]
+    return []
+
+
+def last_name(node: ast.AST | None) -> str:
+    """`c` for `c` and for `a.b.c`. Empty for other code."""
+    name: str = getattr(node, "attr", getattr(node, "id", ""))
+    return name
 
 
 def parse(text: str) -> ast.Module:

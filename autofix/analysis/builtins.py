@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 from collections.abc import Callable
 from functools import partial
@@ -53,7 +54,7 @@ def _range(m: Machine, args: Args) -> Value:
         numbers = range(*bounds)
         head = numbers[: MAX_LAYERS_IN_FULL + 1]
         # A range over a list's length walks layers, and to skip one would misjoin the others.
-        over_list = len(head) <= MAX_LAYERS_IN_FULL and "len(" in m.frame.source.code(m.node)
+        over_list = len(head) <= MAX_LAYERS_IN_FULL and _calls_len(m.node)
         if (loops.runs_in_full(m, len(head)) or over_list) and (head or not counted):
             if not counted:
                 return Stream(Elements([(Const(number), ALL) for number in head]))
@@ -74,6 +75,11 @@ def _range(m: Machine, args: Args) -> Value:
     return Stream(
         Elements(make=lambda index: Count(start + index, index == 0, length), length=length), number
     )
+
+
+def _calls_len(node: ast.AST) -> bool:
+    calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+    return any(getattr(call.func, "id", "") == "len" for call in calls)
 
 
 @native("builtins.enumerate")

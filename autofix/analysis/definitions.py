@@ -9,6 +9,7 @@ from autofix.analysis import expressions, functions, modules, statements
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.objects import Class, Instance
 from autofix.analysis.values import Args, Const, Unknown, Value, options_of
+from autofix.sources import last_name
 
 
 def define_function(m: Machine, node: ast.FunctionDef) -> None:
@@ -80,4 +81,5 @@ def _deals_in_gradients(head: Value) -> bool:
     if not isinstance(function, functions.Function):
         return not (isinstance(head, Unknown) or (isinstance(head, Class) and head.node))
     code = function.home.source.code(function.node)
-    return "no_grad" in code or "inference_mode" in code
+    modes = [mode for mode in ("no_grad", "inference_mode") if mode in code]  # spares most walks
+    return bool(modes) and any(last_name(node) in modes for node in ast.walk(function.node))

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from autofix.analysis import expressions, statements
 from autofix.analysis.containers import Dict, new_list
+from autofix.analysis.containers.base import is_one_of
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.natives import Bound
 from autofix.analysis.objects import Class
@@ -87,7 +88,7 @@ class Function(Value):
         self.attributes[name] = value
 
     def instance_of(self, m: Machine, kind: Value) -> Worlds:
-        return ALL if getattr(kind, "name", "").endswith(("Callable", "FunctionType")) else 0
+        return is_one_of(kind, "Callable", "FunctionType")
 
     def call(self, m: Machine, args: Args) -> Value:
         if len(m.calls) >= MAX_CALL_DEPTH or (

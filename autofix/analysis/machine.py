@@ -220,7 +220,7 @@ class Machine:
         self.unrolling, tape.recording, tape.pause = 1, self.worlds, None
         context, self.context = self.context, frame.module.number
         saving, tape.saving = tape.saving, Saving()
-        self.on_gpu |= source.mentions_gpu and not source.library
+        self.on_gpu |= not source.library and source.uses_gpu
         try:
             yield
         finally:

@@ -10,6 +10,7 @@ from autofix.analysis.containers import List, Slice
 from autofix.analysis.machine import Machine
 from autofix.analysis.values import Const, Value, known
 from autofix.frameworks.tensors import Tensor, link
+from autofix.sources import last_name
 from autofix.tape.graph import Part
 from autofix.worlds import mix, word
 
@@ -173,7 +174,7 @@ def _splits_last_axis(call: Call) -> bool:
     """`x.reshape(*x.shape[:-1], a, b)` is a view whatever the strides."""
     match call.site.node:
         case ast.Call(args=[ast.Starred(value=ast.Subscript() as kept), _, _]):
-            return ast.unparse(kept).endswith("shape[:-1]")
+            return last_name(kept.value) == "shape" and ast.unparse(kept.slice) == ":-1"
     return False
 
 

@@ -219,7 +219,7 @@ def _backward_of(kind: Class) -> ast.FunctionDef | None:
 def _reads_saved(kind: Class) -> bool:
     function = _backward_of(kind)
     names = (getattr(node, "attr", "") for node in ast.walk(function)) if function else ()
-    return any(name.startswith("saved_") for name in names)
+    return any(name in ("saved_tensors", "saved_tensor", "saved_variables") for name in names)
 
 
 def _inputs_without_gradient(kind: Class) -> set[int]:

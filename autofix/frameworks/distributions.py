@@ -13,6 +13,7 @@ from autofix.worlds import mix, word
 
 DISTRIBUTION = NativeClass("torch.distributions.Distribution")
 PARAMETERS = "distribution parameters"
+DESCRIPTIONS = ("batch_shape", "event_shape", "param_shape", "has_rsample", "has_enumerate_support")
 
 
 def _parameters(values: list[Value]) -> list[Value]:
@@ -58,7 +59,7 @@ DISTRIBUTION.method("entropy")(lambda m, this, args: _computed(m, "entropy", [th
 @DISTRIBUTION.method("__getattr__")
 def _statistic(m: Machine, this: Instance, args: Args) -> Value:
     name = known(args.first(), str) or ""
-    if name.endswith("shape") or name.startswith(("_", "has_")):
+    if name in DESCRIPTIONS or name.startswith("_"):
         return m.unknown(name)
     if name == "base_dist":
         return this

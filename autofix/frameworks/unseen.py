@@ -30,18 +30,15 @@ from autofix.worlds import mix, word
 ARRAY_PACKAGES = frozenset({"numpy", "scipy", "sklearn", "cv2", "skimage"})
 NUMBER_PACKAGES = frozenset({"math", "random", "time", "statistics"})
 # These yield positions or sizes, which no gradient could have passed through anyway.
-INDEXERS = (
-    "arg",
-    "where",
-    "nonzero",
-    "unique",
-    "searchsorted",
-    "shape",
-    "size",
-    "zeros",
-    "ones",
-    "is",
-)
+INDEXERS = frozenset({
+    "argmax", "argmin", "argsort", "argwhere", "argpartition", "argrelmax", "argrelmin",
+    "argrelextrema", "where", "nonzero", "unique", "unique_counts", "unique_inverse",
+    "searchsorted", "shape", "size", "zeros", "zeros_like", "ones", "ones_like",
+    "isnan", "isinf", "isfinite", "isneginf", "isposinf", "isclose", "isin", "isreal", "iscomplex",
+    "isscalar", "issubdtype", "is_integer",
+})  # fmt: skip
+# Their functions give another result at each call.
+UNREPEATABLE_MODULES = frozenset({"random", "time"})
 KEEP_THE_OBJECT = frozenset({
     "to", "cuda", "cpu", "train", "eval", "float", "half", "double", "apply", "type", "bfloat16",
 })  # fmt: skip
@@ -83,7 +80,8 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
     if result:
         result.cuts = joined([result.cuts, cuts_in(args.values())])
         return result
-    draws = not held or "rand" in name or "sample" in getattr(callee, "label", "")
+    # Code that we cannot read may draw at random, whatever it is called.
+    draws = not held or package != "builtins"
     unknown = Unknown(m.fresh(number) if draws else number, cuts=cuts_in(args.values()))
     unknown.made_from, unknown.callee = args, callee
     return unknown
@@ -132,10 +130,10 @@ def _through(
 
 def _outside_the_graph(m: Machine, callee: Value, name: str, args: Args, is_array: bool) -> Value:
     number = mix(callee.number, args.fingerprint())
-    if "random" in name or name.startswith("time"):
+    if not UNREPEATABLE_MODULES.isdisjoint(name.split(".")):
         number = m.fresh(number)
     cuts = cut(m, "function", new_list(m, args.values()))
-    if name.rpartition(".")[2].startswith(INDEXERS):
+    if name.rpartition(".")[2] in INDEXERS:
         cuts = frozenset()
     return Unknown(number, "array" if is_array else "number", cuts)
 
@@ -204,7 +202,7 @@ def _plain_method(m: Machine, receiver: Unknown, name: str, args: Args) -> Value
     m.observe(args.values())
     cuts = (
         frozenset()
-        if name.startswith(INDEXERS)
+        if name in INDEXERS
         else cut(m, "method", new_list(m, [receiver, *args.values()]))
     )
     return Unknown(mix(receiver.number, word(name), args.fingerprint()), receiver.kind, cuts)

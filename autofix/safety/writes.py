@@ -219,7 +219,7 @@ def _may_be_of(source: Source, node: ast.expr, owner: ast.ClassDef | None) -> bo
     if around is None or holder != "self":
         imports = (e for e in ast.walk(source.tree) if isinstance(e, ast.alias))
         return holder not in {(each.asname or each.name).partition(".")[0] for each in imports}
-    return around is owner or any(ast.unparse(e).endswith(owner.name) for e in around.bases)
+    return around is owner or any(ast.unparse(e).split(".")[-1] == owner.name for e in around.bases)
 
 
 def _may_need_write(source: Source, call: ast.Call) -> bool:
