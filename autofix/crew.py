@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from autofix import call_stack, collector
+from autofix import collector
 from autofix.inspection import Inspector
 from autofix.outcomes import Outcome
 
@@ -139,7 +139,7 @@ def _leave_with_parent() -> None:
 
 
 def _do_batch(piece: Piece, batch: list[Arguments]) -> list[Outcome]:
-    return call_stack.with_room(lambda: [_do(_inspector, piece, each) for each in batch])
+    return [_do(_inspector, piece, each) for each in batch]
 
 
 def usable_cores() -> int:

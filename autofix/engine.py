@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from autofix import call_stack, collector
+from autofix import collector
 from autofix.crew import hire, memory_cap
 from autofix.files import Files, Overlay
 from autofix.findings import Edit, Finding, Fix, Report, apply_edits
@@ -62,7 +62,7 @@ def check(
         crew = hire(partial(_inspector, files, options, room), jobs)
         try:
             survey = Survey(crew, options.fixes)
-            return call_stack.with_room(lambda: survey.check(unique, progress or (lambda _: None)))
+            return survey.check(unique, progress or (lambda _: None))
         finally:
             crew.dismiss()
 
@@ -75,7 +75,7 @@ def glance(
     This is quick, and `check` may overrule it.
     """
     with collector.restrained():
-        return call_stack.with_room(lambda: _inspector(files, options).glance(path, lines))
+        return _inspector(files, options).glance(path, lines)
 
 
 def _inspector(files: Files, options: Options, room: int = TREE_ROOM) -> Inspector:

@@ -10,6 +10,7 @@ from typing import NoReturn
 from autofix import collector
 from autofix.cli import terminal
 from autofix.cli.exits import FAILED, INTERRUPTED, CommandError
+from autofix.cli.parser import parse_and_run
 
 # Each is a module of this package. Its function `command` goes to typer and returns the exit
 # code; its `CONTEXT_SETTINGS`, if any, go to the parser.
@@ -53,15 +54,6 @@ def _dispatch(arguments: list[str]) -> int:
         arguments.insert(0, "check")
     if arguments and arguments[0] in COMMANDS and arguments[0] != "lsp":
         _require_current_folder()
-    if arguments[:1] == ["check"]:
-        from autofix.cli.checking import run_check
-        from autofix.cli.shortcut import plain_request
-
-        if request := plain_request(arguments[1:]):
-            return run_check(request)
-
-    from autofix.cli.parser import parse_and_run
-
     named = [name for name in COMMANDS if arguments[:1] == [name]]
     return parse_and_run(arguments, named or COMMANDS)
 

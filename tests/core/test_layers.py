@@ -15,7 +15,7 @@ ROWS = [
     {"entries", "screen", "runs", "sketches"},
     {"faults", "safety", "repair"},
     {"rules"},
-    {"reporting", "call_stack", "collector", "outcomes", "inspection", "crew", "survey", "engine"},
+    {"reporting", "collector", "outcomes", "inspection", "crew", "survey", "engine"},
 ]
 SHELLS = len(ROWS)
 
