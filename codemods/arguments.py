@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from codemods import cst, lexemes
+from codemods import cst, lexemes, snippets
 from codemods.document import CannotRewriteError, Change, Document
 from codemods.guards import require_editable
 from codemods.snippets import Snippet
@@ -38,7 +38,7 @@ def assign(
     snippet = Snippet(document.code(call))
     parsed = cst.ensure_type(snippet.expression, cst.Call)
     tight = cst.SimpleWhitespace("")
-    added = cst.Arg(Snippet(value).expression, cst.Name(name), cst.AssignEqual(tight, tight))
+    added = snippets.keyword(name, Snippet(value).expression)
     args = list(parsed.args)
     if args:
         last = args[-1]
@@ -57,11 +57,7 @@ def switch_off(
     shifts_others = old in call.args[:-1]
     if not isinstance(old, ast.Constant) or shifts_others or lexemes.comments(document.code(call)):
         return assign(document, call, name, "False", position)
-    code = document.code(call)
-    for ending, rest in ((f"({name}=True)", "()"), (f", {name}=True)", ")")):
-        if code.endswith(ending):  # libcst need not load
-            return [document.replace(call, code.removesuffix(ending) + rest)]
-    snippet = Snippet(code)
+    snippet = Snippet(document.code(call))
     parsed = cst.ensure_type(snippet.expression, cst.Call)
     index = sorted(every, key=document.start).index(old)
     args = list(parsed.args)

@@ -6,8 +6,8 @@ import ast
 
 from codemods import reorder
 from codemods.document import CannotRewriteError, Change, Document
-from codemods.guards import is_repeatable, require_editable
-from codemods.snippets import call_method
+from codemods.guards import is_repeatable
+from codemods.snippets import assignment, call_method, method_call, parsed_on_one_line, printed
 
 
 def at_use(document: Document, expression: ast.expr) -> list[Change]:
@@ -28,6 +28,5 @@ def after(document: Document, statement: ast.stmt, target: ast.expr) -> list[Cha
 def _rebinding(document: Document, target: ast.expr) -> str:
     if not is_repeatable(target):
         raise CannotRewriteError("there is no name to bind the copy to")
-    require_editable(document, target)
-    name = document.code_on_one_line(target)
-    return f"{name} = {name}.clone()"
+    name = parsed_on_one_line(document, target)
+    return printed(document, target, assignment(name, method_call(name, "clone")))

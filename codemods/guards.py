@@ -1,4 +1,4 @@
-"""Conditions that codemods share. They are decided on the standard tree, before libcst loads."""
+"""Conditions that codemods share. They are decided on the standard tree."""
 
 from __future__ import annotations
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from codemods import reorder
+from codemods import cst, reorder
 from codemods.document import Change, Document
+from codemods.snippets import dotted, printed
 
 
 def name_of(document: Document, package: str) -> tuple[str, list[Change]]:
@@ -17,4 +18,5 @@ def name_of(document: Document, package: str) -> tuple[str, list[Change]]:
     # Among the other imports, if they come first.
     code = body[len(document.preamble(document.tree)) :]
     anchor = code[0] if code and isinstance(code[0], ast.Import | ast.ImportFrom) else body[0]
-    return package, reorder.insert_before(document, anchor, f"import {package}")
+    line = printed(document, anchor, cst.Import([cst.ImportAlias(dotted(package))]))
+    return package, reorder.insert_before(document, anchor, line)

@@ -5,70 +5,54 @@ Each function takes a stretch of valid code that begins outside any string or co
 
 from __future__ import annotations
 
+import io
 import re
+import tokenize
 from collections.abc import Iterator
+from contextlib import suppress
 
-_OPENING = r"""(?P<comment>#[^\r\n]*\s*)|(?P<prefix>\b(?i:r?[ft]|[ft]r))?(?P<quote>"{3}|'{3}|"|')"""
-OPENING = re.compile(_OPENING)
-IN_FIELD = re.compile(rf"{_OPENING}|[][(){{}}:]")
-IN_FORMAT = re.compile(r"[{}]")
-IN_TEXT = re.compile(r"""\\[^{]|\{\{?|["']""")
-BETWEEN_LITERALS = re.compile(r"[\s\\]*[bfrtuBFRTU]{0,2}")
+from codemods.document import LINE_END
+
+SPACE = re.compile(r"\s*")
+LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE)
 
 
 def comments(code: str) -> list[str]:
     """Each with the line end and the indentation that follow it."""
-    return [code[start:end] for start, end in _lexemes(code) if code[start] == "#"]
+    line_ends = [*(end.start() for end in LINE_END.finditer(code)), len(code)]
+    found = []
+    for token in _tokens(code):
+        if token.type == tokenize.COMMENT:
+            space = SPACE.match(code, line_ends[token.start[0] - 1])
+            assert space
+            found.append(token.string + space[0])
+    return found
 
 
 def has_line_end_in_a_string(code: str) -> bool:
-    strings = (code[start:end] for start, end in _lexemes(code) if code[start] != "#")
-    return any("\n" in string or "\r" in string for string in strings)
+    return any(t.type == tokenize.STRING and t.start[0] != t.end[0] for t in _tokens(code))
 
 
 def most_adjacent_strings(code: str) -> int:
-    most = run = last_end = 0
-    for start, end in _lexemes(code):
-        if not BETWEEN_LITERALS.fullmatch(code, last_end, start):
-            run = 0
-        run += code[start] != "#"
-        most, last_end = max(most, run), end
+    most = run = 0
+    for token in _tokens(code):
+        if token.type not in LAYOUT:
+            run = run + 1 if token.type == tokenize.STRING else 0
+            most = max(most, run)
     return most
 
 
-def _lexemes(code: str) -> Iterator[tuple[int, int]]:
-    """Where each comment and each outermost string starts and ends."""
-    at = 0
-    while opening := OPENING.search(code, at):
-        at = _lexeme_end(code, opening)
-        yield opening.start(), at
-
-
-def _lexeme_end(code: str, opening: re.Match[str]) -> int:
-    at, quote = opening.end(), opening["quote"]
-    if not quote:
-        return at
-    while mark := IN_TEXT.search(code, at):
-        if code.startswith(quote, mark.start()):
-            return mark.start() + len(quote)
-        at = _field_end(code, mark.end()) if mark[0] == "{" and opening["prefix"] else mark.end()
-    return len(code)
-
-
-def _field_end(code: str, at: int) -> int:
-    """Since Python 3.12, the code in an f-string may hold comments, and the string's own quote."""
-    brackets = 0
-    while mark := IN_FIELD.search(code, at):
-        at = _lexeme_end(code, mark)
-        if not brackets and mark[0] in ("}", ":"):
-            return at if mark[0] == "}" else _format_end(code, at)
-        brackets += (mark[0] in ("(", "[", "{")) - (mark[0] in (")", "]", "}"))
-    return len(code)
-
-
-def _format_end(code: str, at: int) -> int:
-    while mark := IN_FORMAT.search(code, at):
-        if mark[0] == "}":
-            return mark.end()
-        at = _field_end(code, mark.end())
-    return len(code)
+def _tokens(code: str) -> Iterator[tokenize.TokenInfo]:
+    """With an f-string as one token, though Python 3.12 and later take it apart."""
+    # A stretch may begin at any depth, so its indentation need not be consistent.
+    lines = "".join(line.lstrip(" \t\f") + "\n" for line in LINE_END.split(code))
+    opened = []
+    with suppress(tokenize.TokenError):  # it may also end inside brackets
+        for token in tokenize.generate_tokens(io.StringIO(lines).readline):
+            kind = tokenize.tok_name[token.type]
+            if kind in ("FSTRING_START", "TSTRING_START"):
+                opened.append(token)
+            elif kind in ("FSTRING_END", "TSTRING_END"):
+                token = opened.pop()._replace(type=tokenize.STRING, end=token.end)
+            if not opened:
+                yield token

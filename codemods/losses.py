@@ -7,19 +7,15 @@ import ast
 from codemods import cst, reorder
 from codemods.document import CannotRewriteError, Change, Document
 from codemods.guards import require_editable
-from codemods.snippets import Atom, Snippet, bracketed
+from codemods.snippets import bracketed, operand, printed
 
 
 def add_up(document: Document, first: ast.stmt, second: ast.stmt) -> list[Change]:
     """`a.backward()` goes, and `b.backward()` becomes `(a + b).backward()`."""
     losses = [_loss(document, each) for each in (first, second)]
-    snippets = [Snippet(document.code(each)) for each in losses]
-    left, right = (
-        snippet.expression if isinstance(loss, Atom) else bracketed(snippet.expression)
-        for snippet, loss in zip(snippets, losses, strict=True)
-    )
+    left, right = (operand(document, each) for each in losses)
     total = bracketed(cst.BinaryOperation(left, cst.Add(), right))
-    changes = [document.replace(losses[1], snippets[1].code(total))]
+    changes = [document.replace(losses[1], printed(document, second, total))]
     return reorder.delete(document, first) + changes
 
 

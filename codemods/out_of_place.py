@@ -7,7 +7,15 @@ import ast
 from codemods import cst
 from codemods.document import CannotRewriteError, Change, Document
 from codemods.guards import is_repeatable, require_editable
-from codemods.snippets import Atom, Snippet, bracketed
+from codemods.snippets import (
+    Atom,
+    Snippet,
+    around_hole,
+    assignment,
+    bracketed,
+    hole,
+    parsed_on_one_line,
+)
 
 PRECEDENCE: dict[type[ast.operator], int] = {
     ast.BitOr: 1, ast.BitXor: 2, ast.BitAnd: 3, ast.LShift: 4, ast.RShift: 4,
@@ -15,7 +23,6 @@ PRECEDENCE: dict[type[ast.operator], int] = {
     ast.Pow: 8,
 }  # fmt: skip
 SIGN_PRECEDENCE = 7
-SIGNS = ("+", "-", "*", "/")
 
 
 def expand_operator(document: Document, statement: ast.AugAssign) -> list[Change]:
@@ -25,10 +32,6 @@ def expand_operator(document: Document, statement: ast.AugAssign) -> list[Change
         raise CannotRewriteError("the target would be evaluated twice")
     require_editable(document, statement)
     is_tight = _binds_tighter(statement.value, statement.op)
-    left, right = document.code(target), document.code(statement.value)
-    sign = document.code(statement).removeprefix(f"{left} ").removesuffix(f"= {right}")
-    if sign in SIGNS and target.lineno == target.end_lineno and is_tight:  # libcst need not load
-        return [document.replace(statement, f"{left} = {left} {sign} {right}")]
     snippet = Snippet(document.code(statement), is_expression=False)
     old = cst.ensure_type(snippet.statement, cst.AugAssign)
     before, after = (getattr(old.operator, f"whitespace_{side}") for side in ("before", "after"))
@@ -36,7 +39,7 @@ def expand_operator(document: Document, statement: ast.AugAssign) -> list[Change
     # libcst names them in pairs: `AddAssign` and `Add`.
     operator = getattr(cst, type(old.operator).__name__.removesuffix("Assign"))
     value = cst.BinaryOperation(
-        Snippet(document.code_on_one_line(target)).expression,
+        parsed_on_one_line(document, target),
         operator(whitespace_before=spaced, whitespace_after=after),
         old.value if is_tight else bracketed(old.value),
     )
@@ -69,9 +72,11 @@ def keep_result(document: Document, call: ast.Call, written: ast.expr) -> list[C
     statement, tensor = document.statement(call), written_tensor(written)
     if not is_repeatable(tensor):
         raise CannotRewriteError("there is no name to bind the result to")
-    require_editable(document, tensor)
+    head, _ = around_hole(
+        document, statement, assignment(parsed_on_one_line(document, tensor), hole())
+    )
     start = document.start(statement)
-    return [Change(start, start, f"{document.code_on_one_line(tensor)} = ")]
+    return [Change(start, start, head)]
 
 
 def _binds_tighter(operand: ast.expr, operator: ast.operator) -> bool:

@@ -5,10 +5,22 @@ from __future__ import annotations
 import ast
 import re
 
-from codemods import lexemes
+from codemods import cst, lexemes
 from codemods.document import CannotRewriteError, Change, Document
 from codemods.guards import require_editable
-from codemods.snippets import Atom, call_method
+from codemods.snippets import (
+    Atom,
+    Snippet,
+    around_hole,
+    call_method,
+    dotted,
+    hole,
+    keyword,
+    list_of,
+    method_call,
+    parsed_on_one_line,
+    printed,
+)
 
 # The closing brackets and the comments between a value and the dot that follows it.
 BEFORE_DOT = re.compile(r"(?:[\s\\]*+(?:\)|#[^\r\n]*+\s*+))*+")
@@ -63,8 +75,9 @@ def unwrap(document: Document, call: ast.Call) -> list[Change]:
         or lexemes.comments(document.code(call))
         or _touches_a_word(document, call)
     )
-    changes = _called(document, call, "")
-    return changes if needs_brackets else [change._replace(text="") for change in changes]
+    before, after = _comments_around_first(document, call)
+    brackets = hole().with_changes(lpar=[cst.LeftParen(before)], rpar=[cst.RightParen(after)])
+    return _around_first(document, call, brackets if needs_brackets else hole())
 
 
 def stack(document: Document, call: ast.Call, framework: str, scalars: bool) -> list[Change]:
@@ -75,7 +88,11 @@ def stack(document: Document, call: ast.Call, framework: str, scalars: bool) -> 
     items = _first_argument(document, call)
     if scalars and isinstance(items, ast.List | ast.Tuple):
         return _stack_literal(document, call, framework, items)
-    return _called(document, call, f"{framework}.stack", then=".reshape([-1])" if scalars else "")
+    stacked = _called(document, call, framework, "stack")
+    if scalars:
+        any_length = cst.UnaryOperation(cst.Minus(), cst.Integer("1"))
+        stacked = method_call(stacked, "reshape", list_of([any_length]))
+    return _around_first(document, call, stacked)
 
 
 def join_subscripts(document: Document, target: ast.AST) -> list[Change]:
@@ -87,7 +104,8 @@ def join_subscripts(document: Document, target: ast.AST) -> list[Change]:
         # In `b[i, (j, k)]` the tuple would be a list of columns.
         is_bracketed_tuple = isinstance(rest, ast.Tuple) and document.text[end] == "("
         if _may_be_an_integer(row) and document.text[start:end] == "][" and not is_bracketed_tuple:
-            return [Change(start, end, ", ")]
+            comma = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
+            return [Change(start, end, printed(document, target, comma))]
     raise CannotRewriteError("the view is not a row taken on the spot")
 
 
@@ -96,11 +114,12 @@ def translate(document: Document, call: ast.Call, framework: str) -> list[Change
     require_editable(document, call)
     name = getattr(call.func, "attr", getattr(call.func, "id", ""))
     if name in BOUNDS and len(call.args) == 2 and _is_number(call.args[1]) and not call.keywords:
-        bound = f", {BOUNDS[name]}={document.code_on_one_line(call.args[1])}"
-        return _called(document, call, f"{framework}.clip", more=bound)
-    if name not in TWINS or any(keyword.arg != "axis" for keyword in call.keywords):
+        bound = keyword(BOUNDS[name], parsed_on_one_line(document, call.args[1]))
+        return _around_first(document, call, _called(document, call, framework, "clip", bound))
+    if name not in TWINS or any(each.arg != "axis" for each in call.keywords):
         raise CannotRewriteError("the call has no exact twin")
-    return [document.replace(call.func, f"{framework}.{TWINS[name]}")]
+    twin = dotted(f"{framework}.{TWINS[name]}")
+    return [document.replace(call.func, printed(document, call, twin))]
 
 
 def _first_argument(document: Document, call: ast.Call) -> ast.expr:
@@ -111,21 +130,43 @@ def _first_argument(document: Document, call: ast.Call) -> ast.expr:
 
 
 def _called(
-    document: Document, call: ast.Call, function: str, more: str = "", then: str = ""
-) -> list[Change]:
-    """Replace all of a call but its first argument, so that edits inside that still apply."""
-    inner = _first_argument(document, call)
-    head = document.start(call), document.start(inner)
-    tail = document.end(inner), document.end(call)
-    return [
-        Change(*head, f"{function}({_comments(document, *head)}"),
-        Change(*tail, f"{more}{_comments(document, *tail)}){then}"),
-    ]
+    document: Document, call: ast.Call, framework: str, function: str, *more: cst.Arg
+) -> cst.Call:
+    """A call with a hole for the old call's first argument, and with the comments around that."""
+    before, after = _comments_around_first(document, call)
+    args = [cst.Arg(hole()), *more]
+    args[-1] = args[-1].with_changes(whitespace_after_arg=after)
+    return method_call(dotted(framework), function).with_changes(
+        args=args, whitespace_before_args=before
+    )
 
 
-def _comments(document: Document, start: int, end: int) -> str:
-    """Those of a stretch that is to be replaced, in a form that can stand inside brackets."""
-    return "".join(f"  {comment}" for comment in lexemes.comments(document.text[start:end]))
+def _around_first(document: Document, call: ast.Call, new: cst.BaseExpression) -> list[Change]:
+    """Replace all of a call but its first argument, which takes the place of the hole in `new`."""
+    pieces = zip(
+        _gaps(document, call, call.args[:1]), around_hole(document, call, new), strict=True
+    )
+    return [Change(*gap, text) for gap, text in pieces]
+
+
+def _gaps(document: Document, call: ast.Call, kept: list[ast.expr]) -> list[tuple[int, int]]:
+    """The stretches of a call that lie around some of its parts."""
+    starts = [document.start(call), *map(document.end, kept)]
+    ends = [*map(document.start, kept), document.end(call)]
+    return list(zip(starts, ends, strict=True))
+
+
+def _comments_around_first(
+    document: Document, call: ast.Call
+) -> list[cst.BaseParenthesizableWhitespace]:
+    return [_comments(document, [gap]) for gap in _gaps(document, call, call.args[:1])]
+
+
+def _comments(document: Document, gaps: list[tuple[int, int]]) -> cst.BaseParenthesizableWhitespace:
+    """Those of stretches that are to be replaced, in a form that can stand inside brackets."""
+    found = (each for start, end in gaps for each in lexemes.comments(document.text[start:end]))
+    holder = Snippet("_(" + "".join(f"  {comment}" for comment in found) + ")").expression
+    return cst.ensure_type(holder, cst.Call).whitespace_before_args
 
 
 def _stack_literal(
@@ -138,14 +179,18 @@ def _stack_literal(
         raise CannotRewriteError("there is no tensor to take a shape from")
     if len(tensors) < len(cells) and lexemes.comments(tensors[0]):
         raise CannotRewriteError("a comment would be repeated")
-    parts = ", ".join(
-        f"{framework}.full_like({tensors[0]}, {code})" if _is_number(cell) else code
-        for code, cell in zip(codes, cells, strict=True)
+    package, like = dotted(framework), Snippet(tensors[0]).expression
+    values = (Snippet(code).expression for code in codes)
+    parts = [
+        method_call(package, "full_like", like, value) if _is_number(cell) else value
+        for value, cell in zip(values, cells, strict=True)
+    ]
+    comments = _comments(document, _gaps(document, call, cells))
+    stacked = method_call(package, "stack", list_of(parts)).with_changes(
+        whitespace_before_args=comments
     )
-    starts = [document.start(call), *map(document.end, cells)]
-    ends = [*map(document.start, cells), document.end(call)]
-    comments = "".join(_comments(document, *gap) for gap in zip(starts, ends, strict=True))
-    return [document.replace(call, f"{framework}.stack({comments}[{parts}]).reshape({shape})")]
+    new = method_call(stacked, "reshape", list_of([cst.Integer(str(size)) for size in shape]))
+    return [document.replace(call, printed(document, call, new))]
 
 
 def _grid(literal: ast.expr) -> tuple[list[int], list[ast.expr]]:

@@ -7,8 +7,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from codemods import lexemes
+from codemods import cst, lexemes
 from codemods.document import LINE_END, CannotRewriteError, Change, Document
+from codemods.snippets import parsed_on_one_line, printed
 
 # From a header's last expression to its colon, past brackets and comments.
 HEADER_END = re.compile(r"(?:[^:#]|#[^\r\n]*+)*:")
@@ -51,8 +52,9 @@ def headers_of(document: Document, blocks: Sequence[ast.With], anchor: ast.stmt)
     for block in blocks:
         if any(item.optional_vars for item in block.items):
             raise CannotRewriteError("the block binds a name")
-        items = ", ".join(document.code_on_one_line(item.context_expr) for item in block.items)
-        lines += f"{indent}with {items}:{document.newline_at(anchor.lineno)}"
+        items = [cst.WithItem(parsed_on_one_line(document, e.context_expr)) for e in block.items]
+        opened = printed(document, anchor, cst.With(items, cst.IndentedBlock([])))
+        lines += indent + LINE_END.split(opened)[0] + document.newline_at(anchor.lineno)
         indent += _indent_unit(document)
     return lines, indent
 
@@ -164,11 +166,12 @@ def _removals(document: Document, headings: dict[ast.stmt, bool]) -> list[Change
     """Each statement says if the comments above it go too. An emptied block gets a `pass`."""
     changes = []
     for statement, heading in headings.items():
-        filler = _new_lines(document, statement, ["pass"])
+        indentation(document, statement)  # refuses one that shares its line
         block, end = document.block(statement), _end(document, statement)
         empties = statement is block[-1] and all(each in headings for each in block)
         first = _first_line(document, statement) if heading else _top(statement)
-        text = _ending_as(document, end, filler) if empties else ""
+        filler = [printed(document, statement, cst.Pass())] if empties else []
+        text = _ending_as(document, end, _new_lines(document, statement, filler))
         changes.append(Change(document.line_starts[first - 1], end, text))
     return changes
 

@@ -7,13 +7,17 @@ target in the standard tree, rewrites that stretch alone, and splices the result
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
+from functools import reduce
+from typing import cast
 
 from codemods import cst
-from codemods.document import CannotRewriteError, Change, Document
+from codemods.document import CannotRewriteError, Change, Document, Located
 from codemods.guards import require_editable
 
 # What may stand before `.method()` or beside any operator without brackets.
 Atom = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.List
+_HOLE = "_kept_by_a_codemod_7f3a9c"
 
 
 class Snippet:
@@ -39,24 +43,77 @@ class Snippet:
         return call.args[0].value
 
     def code(self, node: cst.CSTNode) -> str:
-        try:
-            return self._module.code_for_node(node)
-        except RecursionError as error:  # within the limit, but the caller's stack is deep already
-            raise CannotRewriteError("libcst cannot print the code") from error
+        return _code(self._module, node)
+
+
+def parsed(document: Document, node: ast.expr) -> cst.BaseExpression:
+    return Snippet(document.code(node)).expression
+
+
+def parsed_on_one_line(document: Document, node: ast.expr) -> cst.BaseExpression:
+    """For a copy that will stand outside the brackets around the original."""
+    require_editable(document, node)
+    return Snippet(document.code_on_one_line(node)).expression
+
+
+def printed(document: Document, near: Located, node: cst.CSTNode) -> str:
+    """The code of a new node, with the line ends of its surroundings."""
+    return _code(cst.Module([], default_newline=document.newline_at(near.lineno)), node)
+
+
+def hole() -> cst.Name:
+    """Stands in a new node for code that stays where it is, so that other edits to it apply."""
+    return cst.Name(_HOLE)
+
+
+def around_hole(document: Document, near: Located, node: cst.CSTNode) -> list[str]:
+    """The node's code before and after its hole."""
+    return printed(document, near, node).split(_HOLE)
+
+
+def _code(module: cst.Module, node: cst.CSTNode) -> str:
+    try:
+        return module.code_for_node(node)
+    except RecursionError as error:  # within the limit, but the caller's stack is deep already
+        raise CannotRewriteError("libcst cannot print the code") from error
 
 
 def bracketed(node: cst.BaseExpression) -> cst.BaseExpression:
     return node if node.lpar else node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
 
 
-def call_method(document: Document, owner: ast.expr, method: str) -> list[Change]:
+def operand(document: Document, node: ast.expr) -> cst.BaseExpression:
+    """In brackets, unless it needs none beside an operator or before a dot."""
+    expression = parsed(document, node)
+    return expression if isinstance(node, Atom) else bracketed(expression)
+
+
+def dotted(name: str) -> cst.Name | cst.Attribute:
+    owner, _, last = name.rpartition(".")
+    return cst.Attribute(dotted(owner), cst.Name(last)) if owner else cst.Name(last)
+
+
+def keyword(name: str, value: cst.BaseExpression) -> cst.Arg:
+    tight = cst.SimpleWhitespace("")
+    return cst.Arg(value, cst.Name(name), cst.AssignEqual(tight, tight))
+
+
+def list_of(items: Sequence[cst.BaseExpression]) -> cst.List:
+    return cst.List([cst.Element(item) for item in items])
+
+
+def assignment(target: cst.BaseExpression, value: cst.BaseExpression) -> cst.Assign:
+    return cst.Assign([cst.AssignTarget(cast("cst.BaseAssignTargetExpression", target))], value)
+
+
+def method_call(owner: cst.BaseExpression, method: str, *args: cst.BaseExpression) -> cst.Call:
+    return cst.Call(cst.Attribute(owner, cst.Name(method)), [cst.Arg(each) for each in args])
+
+
+def call_method(document: Document, owner: ast.expr, *methods: str) -> list[Change]:
     """`x` becomes `x.method()`, and `a + b` becomes `(a + b).method()`."""
     if isinstance(owner, ast.Starred | ast.Slice | ast.Tuple | ast.GeneratorExp):
         raise CannotRewriteError("the code is not one value")
     require_editable(document, owner)
-    code = document.code(owner)
-    if isinstance(owner, Atom):  # nothing is rebuilt, so libcst need not load
-        return [document.replace(owner, f"{code}.{method}()")]
-    snippet = Snippet(code)
-    call = cst.Call(cst.Attribute(bracketed(snippet.expression), cst.Name(method)))
-    return [document.replace(owner, snippet.code(call))]
+    call = reduce(method_call, methods, operand(document, owner))
+    return [document.replace(owner, printed(document, owner, call))]

@@ -1,4 +1,4 @@
-"""Code that could exhaust libcst's stack never reaches it, and libcst loads only for an edit."""
+"""Code that could exhaust libcst's stack never reaches it."""
 
 import ast
 import subprocess
@@ -32,7 +32,6 @@ CODEMODS = {
 
 
 def statement(nest):
-    """In a spelling that is not spliced as text."""
     return f"x %= -g({nest}, inplace=True,)\n"
 
 
@@ -79,27 +78,4 @@ try:
     out_of_place.expand_operator(page, page.tree.body[0])
 except document.CannotRewriteError as refusal:
     assert "{MAX_DEPTH} levels" in str(refusal)
-""")
-
-
-@pytest.mark.parametrize(
-    ("edit", "loads"),
-    [
-        ("clone.at_use(page, call)", False),
-        ("reorder.insert_after(page, statement, 'a()')", False),
-        ("reconnect.unwrap(page, call)", False),
-        ("arguments.assign(page, call, 'keep', 'True')", False),
-        ("arguments.switch_off(page, call, 'keep')", True),
-        ("arguments.switch_off(page, call, 'last')", False),
-        ("out_of_place.expand_operator(page, statement)", False),
-        ("out_of_place.expand_operator(page, page.tree.body[1])", True),
-    ],
-)
-def test_libcst_loads_only_to_rebuild_syntax(edit, loads):
-    assert loads == in_a_new_process(f"""
-from codemods import arguments, clone, detach, document, imports, out_of_place, reconnect, reorder
-page = document.Document("x += f(a, keep=False, last=True)\\nx *= a + b")
-statement = page.tree.body[0]
-call = statement.value
-assert {edit}
 """)

@@ -1,5 +1,7 @@
 """Strings end where Python ends them, whatever quotes and hash signs their fields hold."""
 
+import sys
+
 import pytest
 
 from codemods import lexemes
@@ -11,16 +13,20 @@ STRINGS = [
     "'''it's \"#\"'''",
     'f"{{#"',
     'f"{{{a}}}#"',
-    'f"{a["#"]}"',
-    'f"{a["\'"]}"',
-    'f"{a["}"]!r:#>{b["#"]}}"',
     'f"{a:\'>9}"',
-    'f"{ {"#": a[1:]}["#"] }"',
-    'F"{f"{f"{"#"}"}"}"',
-    r'rf"\{a["#"]}\\"',
     r'f"\N{NUMBER SIGN}#"',
-    't"{a["#"] = }"',
 ]
+if sys.version_info >= (3, 12):
+    STRINGS += [
+        'f"{a["#"]}"',
+        'f"{a["\'"]}"',
+        'f"{a["}"]!r:#>{b["#"]}}"',
+        'f"{ {"#": a[1:]}["#"] }"',
+        'F"{f"{f"{"#"}"}"}"',
+        r'rf"\{a["#"]}\\"',
+    ]
+if sys.version_info >= (3, 14):
+    STRINGS += ['t"{a["#"] = }"']
 
 
 @pytest.mark.parametrize("string", STRINGS)
@@ -31,6 +37,7 @@ def test_what_follows_a_string_is_read_as_code(string):
     assert lexemes.has_line_end_in_a_string(f'g({string}, """a\n    b""")')
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="a field could hold no comment")
 def test_a_comment_in_a_field_belongs_to_the_string():
     code = 'f"{a  # "}\n}"  # after'
     assert lexemes.comments(code) == ["# after"]
@@ -39,3 +46,9 @@ def test_a_comment_in_a_field_belongs_to_the_string():
 
 def test_a_keyword_before_a_quote_is_no_prefix():
     assert lexemes.comments('a if"{"else not"{"  # }') == ["# }"]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_stretch_need_not_be_whole_code(newline):
+    code = ",  # one\n        ])  # two \n    + '#'\n  ).f([  # three".replace("\n", newline)
+    assert lexemes.comments(code) == [f"# one{newline}        ", f"# two {newline}    ", "# three"]
