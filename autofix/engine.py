@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from autofix import collector
-from autofix.crew import hire, memory_cap
-from autofix.files import Files, Overlay
+from autofix.driver import garbage
+from autofix.driver.pool import memory_cap, open_pool
+from autofix.driver.scheduler import Scheduler
+from autofix.driver.tasks import networks
+from autofix.driver.worker import Worker
 from autofix.findings import Edit, Finding, Fix, Report, apply_edits
-from autofix.inspection import Inspector
-from autofix.project import TREE_ROOM, Assumption, Host, Project
 from autofix.repair.patch import overlap
 from autofix.rules import all_rules
-from autofix.survey import Survey
+from autofix.source.filesystem import Files, Overlay
+from autofix.source.project import TREE_ROOM, Assumption, Host, Project
 
 MAX_PASSES = 8
 SHARED_TREE_ROOM = TREE_ROOM // 3  # for each of several processes
@@ -58,41 +59,36 @@ def check(
     room = TREE_ROOM if jobs <= 1 else SHARED_TREE_ROOM
     if (cap := memory_cap()) and cap < TREE_ROOM * BYTES_PER_CHARACTER:
         jobs, room = 1, cap // BYTES_PER_CHARACTER
-    with collector.restrained():
-        crew = hire(partial(_inspector, files, options, room), jobs)
+    with garbage.restrained():
+        pool = open_pool(partial(_worker, files, frozenset(unique), options, room), jobs)
         try:
-            survey = Survey(crew, options.fixes)
-            return survey.check(unique, progress or (lambda _: None))
+            return Scheduler(pool, options.fixes).check(unique, progress or (lambda _: None))
         finally:
-            crew.dismiss()
+            pool.close()
 
 
-def glance(
+def check_classes(
     files: Files, path: str, lines: range, options: Options = DEFAULTS
 ) -> list[Finding] | None:
     """The findings of the networks defined at some lines, each run alone; None if there is none.
 
     This is quick, and `check` may overrule it.
     """
-    with collector.restrained():
-        return _inspector(files, options).glance(path, lines)
+    with garbage.restrained():
+        return networks.check_classes(_worker(files, frozenset([path]), options), path, lines)
 
 
-def _inspector(files: Files, options: Options, room: int = TREE_ROOM) -> Inspector:
+def _worker(
+    files: Files, checked: frozenset[str], options: Options, room: int = TREE_ROOM
+) -> Worker:
     rules = [
         rule
         for name, rule in all_rules().items()
         if (name in options.select if options.select else rule.default)
         and name not in options.ignore
     ]
-    project = Project(
-        files,
-        options.libraries,
-        options.assumed,
-        options.host,
-        room,
-    )
-    return Inspector(project, rules)
+    project = Project(files, options.libraries, options.assumed, options.host, room)
+    return Worker(project, rules, checked)
 
 
 def repair(

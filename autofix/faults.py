@@ -1,63 +1,21 @@
-"""What a rule finds on the tape, and the repairs that it proposes."""
+"""What a rule is, and what it finds on the tape."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from autofix.files import Files
-from autofix.findings import Edit
-from autofix.safety.doubts import Precondition
-from autofix.sources import Site, Source
-from autofix.worlds import Worlds
-from codemods.document import Change
+from autofix.source.filesystem import Files
+from autofix.source.sites import Site
+from autofix.tape.path_conditions import Worlds
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
+    from autofix.repair.candidates import Proposal
     from autofix.tape.recorder import Tape
-
-SAME_TRAINING = "The model trains as the code says; only the error goes."
-
-
-class Keeps(Enum):
-    """What a repair promises about gradients, which is then checked."""
-
-    MEANT = auto()  # each step gets exactly what was meant for it
-    RECENT = auto()  # the same, less what lies behind the previous backward
-    REACH = auto()  # each parameter that got a gradient still gets one
-    UNCHECKED = auto()  # it does not touch the graph, or to change gradients is its purpose
-
-
-@dataclass
-class Candidate:
-    title: str
-    edits: list[Edit]
-    effect: str = SAME_TRAINING
-    needs: tuple[Precondition, ...] = ()  # all that must be proved for it to be safe
-    guess: str = ""  # what it assumes of the author's intent, which makes it unsafe
-    keeps_values: bool = True
-    changes_training: bool = True  # if the program ran before
-    gradients: Keeps = Keeps.UNCHECKED
-    holds: Callable[[Run], bool] | None = None  # a further test, of the run after the repair
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether equal values are all that has to be checked."""
-        return self.keeps_values and not self.holds and self.gradients is Keeps.UNCHECKED
-
-
-# Building a candidate may fail with CannotRewriteError, which must not end the search.
-Proposal = Callable[[], Candidate | None]
-
-
-def declared(propose: Proposal, **declarations: Any) -> Candidate | None:
-    """The proposal's candidate, with another effect, guess or promise."""
-    candidate = propose()
-    return candidate and replace(candidate, **declarations)
 
 
 @dataclass
@@ -108,18 +66,6 @@ class Fault(ABC):
         return self.rule, self.site.source.path, function, str(self.raises), *quotes
 
 
-class RepairStep(NamedTuple):
-    owner: int  # the number of the repair that it is part of
-    fault: Fault
-    candidate: Candidate
-    risk: str = ""
-
-    @property
-    def is_proved_write(self) -> bool:
-        """Whether it is proved to keep all values, in each world and for each caller."""
-        return self.fault.local and self.candidate.is_plain and not self.risk
-
-
 class Rule(NamedTuple):
     name: str
     summary: str
@@ -129,7 +75,3 @@ class Rule(NamedTuple):
     # A module without a caller is run only if it may write into memory that autograd needs.
     # Where this says yes for a folder and a framework, any write is reason enough.
     every_write: Callable[[Files, str, str], bool] = lambda files, folder, framework: False
-
-
-def edits(source: Source, changes: Iterable[Change]) -> list[Edit]:
-    return [Edit(source.path, *change) for change in changes]

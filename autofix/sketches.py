@@ -12,16 +12,16 @@ from autofix.analysis.functions import Function
 from autofix.analysis.machine import Machine
 from autofix.analysis.objects import Instance
 from autofix.analysis.values import Args, Value
-from autofix.entries import Entry
+from autofix.execution.entry_points import Entry
+from autofix.execution.harness import Run, run
 from autofix.frameworks.names import MAKES_LAYERS
 from autofix.frameworks.networks import descendants, is_module
 from autofix.frameworks.operations import derive
 from autofix.frameworks.tensors import new_parameter, tensors_in
-from autofix.project import Project
-from autofix.runs import Run, run
 from autofix.screen.signs import CALLED_ON_SELF, SET_ON_SELF
+from autofix.source.project import Project
 from autofix.tape.graph import Storage
-from autofix.worlds import ALL
+from autofix.tape.path_conditions import ALL
 
 MAX_SKETCHES = 4
 

@@ -40,7 +40,7 @@ def plant(folder, listing, count, seed):
 
 def score(folder, listing, only):
     from autofix import engine
-    from autofix.files import Overlay
+    from autofix.source.filesystem import Overlay
     from autofix.workspace.disk import Disk
 
     stored = json.loads(listing.read_text(encoding="utf-8"))

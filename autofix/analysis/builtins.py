@@ -30,7 +30,8 @@ from autofix.analysis.values import (
     known,
     union,
 )
-from autofix.worlds import ALL, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL
 
 MAX_LAYERS_IN_FULL = 64
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from autofix.analysis.containers import Dict, List, Slice
 from autofix.analysis.containers.lists import MAX_ITEMS
 from autofix.analysis.values import Args, Choice, Const, Unknown, Value, known
-from autofix.worlds import ALL, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Machine
@@ -97,7 +98,7 @@ def over_choices(m: Machine, args: Args, action: Callable[[Args], Value]) -> Val
 def method(m: Machine, receiver: Const, name: str, args: Args) -> Value:
     salt = mix(receiver.number, word(name))
     if not hasattr(receiver.value, name):
-        m.blunders.add(f"constant.{name}")
+        m.lookup_errors.add(f"constant.{name}")
     if not isinstance(receiver.value, str):
         return Unknown(salt)
     if name == "format":

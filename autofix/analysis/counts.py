@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from autofix.analysis.values import Const, Unknown, Value, known
-from autofix.worlds import ALL, Worlds, coin, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds, coin
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Machine

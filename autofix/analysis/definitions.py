@@ -9,7 +9,7 @@ from autofix.analysis import expressions, functions, modules, statements
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.objects import Class, Instance
 from autofix.analysis.values import Args, Const, Unknown, Value, options_of
-from autofix.sources import last_name
+from autofix.source.parsing import last_name
 
 
 def define_function(m: Machine, node: ast.FunctionDef) -> None:

@@ -29,8 +29,9 @@ from autofix.analysis.values import (
     options_of,
     presence,
 )
-from autofix.namespaces import BUILTINS
-from autofix.worlds import ALL, Worlds, mix
+from autofix.source.imports import BUILTINS
+from autofix.tape.numbering import mix
+from autofix.tape.path_conditions import ALL, Worlds
 
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
@@ -69,7 +70,7 @@ def lookup(m: Machine, name: str) -> Value:
         if (value := frame.names.get(name)) is not None:
             if type(value) is Choice:
                 if m.live & ~presence(value):
-                    m.blunders.add(name)
+                    m.lookup_errors.add(name)
                 value = narrow(value, m.live)
             if value is not ABSENT:
                 return value
@@ -77,7 +78,7 @@ def lookup(m: Machine, name: str) -> Value:
     if found := module.lookup(m, name):
         return found
     if name not in BUILTINS:
-        m.blunders.add(name)
+        m.lookup_errors.add(name)
     return external(m, f"builtins.{name}")
 
 

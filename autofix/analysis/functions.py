@@ -26,8 +26,9 @@ from autofix.analysis.values import (
     flatten,
     presence,
 )
-from autofix.sources import FunctionNode, Source
-from autofix.worlds import ALL, Worlds, mix, word
+from autofix.source.parsing import FunctionNode, Source
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds
 
 MAX_CALL_DEPTH = 48
 MAX_RECURSION = 3

@@ -19,7 +19,8 @@ from autofix.analysis.values import (
     known,
     union,
 )
-from autofix.worlds import ALL, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL
 
 
 class Stream(Value):

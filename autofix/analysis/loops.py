@@ -12,8 +12,9 @@ from autofix.analysis.containers import List
 from autofix.analysis.counts import ABRIDGED_TURNS
 from autofix.analysis.machine import Machine
 from autofix.analysis.values import Value, known
-from autofix.sources import Site, Turn
-from autofix.worlds import ALL, mix
+from autofix.source.sites import Site, Turn
+from autofix.tape.numbering import mix
+from autofix.tape.path_conditions import ALL
 from codemods.document import Located
 
 ALWAYS_IN_FULL = 3

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Protocol
 
 from autofix.analysis.trace import Exposure, Sighting, Trace
 from autofix.analysis.values import ABSENT, Args, Option, Unknown, Value, choose, flatten
-from autofix.project import Project
-from autofix.sources import Activation, FunctionNode, Site, Source, Turn
+from autofix.source.parsing import FunctionNode, Source
+from autofix.source.project import Project
+from autofix.source.sites import Activation, Site, Turn
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import Conditions, Worlds
 from autofix.tape.recorder import Saving, Tape
-from autofix.worlds import Conditions, Worlds, mix, word
 from codemods.document import Located
 
 if TYPE_CHECKING:
@@ -124,7 +126,7 @@ class Machine:
         self.idle_calls: Counter[FunctionNode] = Counter()  # long ones without any of those
         self.unread: Collection[FunctionNode] = ()  # calls to these are not followed
         self.context = 0
-        self.blunders: set[str] = set()  # names and methods that Python would not have found
+        self.lookup_errors: set[str] = set()  # names and methods that Python would not have found
         self.files: dict[FunctionNode, str] = {}  # of those functions
         self.built: dict[ast.ClassDef, str] = {}  # classes that got an instance, and their files
         self.modules: dict[str, Module] = {}
@@ -133,7 +135,7 @@ class Machine:
         self.search_path: list[str] = []
         self.script: Module | None = None  # set when a whole program is run
         self.importing = 0
-        self.imports_settled = False
+        self.import_effects_ran = False
         self.on_gpu = False
         self.branched = False
         self._occurrences: Counter[int] = Counter()

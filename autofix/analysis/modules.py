@@ -5,26 +5,29 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from autofix.analysis import definitions, statements
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.values import ABSENT, Const, Value, external, narrow
-from autofix.files import UnreadableError
-from autofix.namespaces import (
+from autofix.source.filesystem import UnreadableError
+from autofix.source.imports import (
     BUILTINS,
     STAR,
     bound_name,
     decorates_by_hand,
+    exports,
     for_type_checkers,
     statements_by_name,
     top_level,
 )
-from autofix.sources import Source
-from autofix.worlds import ALL, Worlds, word
+from autofix.source.parsing import Source
+from autofix.tape.numbering import word
+from autofix.tape.path_conditions import ALL, Worlds
 
-MAX_SETTLED_MODULES = 400
-MAX_SETTLED_TEXT = 5_000_000  # characters; a run holds all their trees at once
-MAX_SETTLING_WORK = 60_000
+MAX_EFFECT_MODULES = 400
+MAX_EFFECT_TEXT = 5_000_000  # characters; a run holds all their trees at once
+MAX_EFFECT_WORK = 60_000
 MAX_STARS = 64  # to look further for one name would mean reading a whole library
 
 
@@ -113,6 +116,17 @@ class Module(Value):
                 return found
         return None
 
+    def redefined_by_star(self, m: Machine, name: str, line: int) -> Value | None:
+        """The function or class that an `import *` below the line binds to the name instead."""
+        assert self.source
+        body = self.source.tree.body
+        for index in reversed(statements_by_name(self.source).get(STAR, [])[:MAX_STARS]):
+            if isinstance(node := body[index], ast.ImportFrom) and node.lineno > line:
+                star = import_module(m, self.source, node.module or "", node.level)
+                if isinstance(star, Module) and star.source and exports(star.source, name):
+                    return star._own(m, name)
+        return None
+
     def _find(self, m: Machine, name: str) -> Value | None:
         if found := self._own(m, name):
             return found
@@ -190,6 +204,14 @@ def _resolve(
     return (import_module if alias.asname else _package_of)(m, source, alias.name)
 
 
+def _resolve_global(
+    m: Machine, module: Module, node: ast.Import | ast.ImportFrom, alias: ast.alias
+) -> Value:
+    return module.redefined_by_star(m, bound_name(alias), node.lineno) or _resolve(
+        m, module.frame.source, node, alias
+    )
+
+
 def execute_import(m: Machine, node: ast.Import | ast.ImportFrom) -> None:
     frame, source = m.frame, m.frame.source
     for alias in node.names:
@@ -197,23 +219,23 @@ def execute_import(m: Machine, node: ast.Import | ast.ImportFrom) -> None:
         if name == STAR and isinstance(node, ast.ImportFrom):
             frame.module.stars.append(node)
         elif frame is frame.module.frame and name not in frame.names:
-            frame.names[name] = Deferred(lambda alias=alias: _resolve(m, source, node, alias))  # type: ignore[misc]
+            frame.names[name] = Deferred(partial(_resolve_global, m, frame.module, node, alias))
         else:
             statements.bind_name(m, name, _resolve(m, source, node, alias))
 
 
-def settle_imports(m: Machine) -> None:
+def run_import_effects(m: Machine) -> None:
     """Run what importing would have run for its effects, such as filling a registry."""
     if m.script is None or m.importing:
         return
-    m.imports_settled = True
+    m.import_effects_ran = True
     found = [m.script]
     for module in found:
         found += [each for each in dict.fromkeys(_imported(m, module)) if each not in found]
         size = sum(len(each.source.text) for each in found if each.source)
-        if len(found) > MAX_SETTLED_MODULES or size > MAX_SETTLED_TEXT:
+        if len(found) > MAX_EFFECT_MODULES or size > MAX_EFFECT_TEXT:
             break
-    limit = m.budget - MAX_SETTLING_WORK
+    limit = m.budget - MAX_EFFECT_WORK
     for module in found[1:]:
         for index, statement in enumerate(module.source.tree.body if module.source else ()):
             if _has_effects(statement) and m.budget > limit:
@@ -226,8 +248,8 @@ def define_classes(m: Machine, module: Module) -> None:
         for index, statement in enumerate(module.source.tree.body):
             if isinstance(statement, ast.ClassDef):
                 module.run_statement(m, index)
-    if not m.imports_settled:
-        settle_imports(m)
+    if not m.import_effects_ran:
+        run_import_effects(m)
 
 
 def _imported(m: Machine, module: Module) -> Iterator[Module]:

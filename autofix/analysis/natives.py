@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from autofix.analysis.machine import Machine
 from autofix.analysis.values import Args, Value, external
-from autofix.worlds import word
+from autofix.tape.numbering import word
 
 Action = Callable[[Machine, Args], Value]
 

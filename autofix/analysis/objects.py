@@ -21,7 +21,8 @@ from autofix.analysis.values import (
     narrow,
     presence,
 )
-from autofix.worlds import ALL, Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds
 
 MethodAction = Callable[[Machine, "Instance", Args], Value]
 Action = TypeVar("Action", bound=MethodAction)

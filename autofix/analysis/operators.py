@@ -27,7 +27,8 @@ from autofix.analysis.values import (
     known,
     union,
 )
-from autofix.worlds import ALL, Worlds, coin, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds, coin
 
 NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",

@@ -29,7 +29,8 @@ from autofix.analysis.values import (
     known,
     union,
 )
-from autofix.worlds import ALL, Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds
 
 
 @native("builtins.isinstance")

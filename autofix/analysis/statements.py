@@ -11,7 +11,8 @@ from autofix.analysis.containers import Dict, List, Slice
 from autofix.analysis.counts import Count
 from autofix.analysis.machine import Frame, Machine
 from autofix.analysis.values import ABSENT, NONE, Args, Const, Unknown, Value, known, union
-from autofix.worlds import ALL, Worlds, coin, word
+from autofix.tape.numbering import word
+from autofix.tape.path_conditions import ALL, Worlds, coin
 
 EXITS = ("exit", "quit")
 

@@ -25,7 +25,7 @@ from autofix.analysis.values import (
     choose,
     known,
 )
-from autofix.worlds import ALL
+from autofix.tape.path_conditions import ALL
 
 MAX_PRODUCT = 32
 MAX_COPY_DEPTH = 24

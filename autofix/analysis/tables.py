@@ -6,7 +6,7 @@ import ast
 
 from autofix.analysis.containers import Dict, List
 from autofix.analysis.values import Choice, Const, Unknown, Value, flatten
-from autofix.sources import Source
+from autofix.source.parsing import Source
 
 MIN_WIDTH = 16  # narrower literals are too common to be measured
 MAX_CONSTANTS = 4_000

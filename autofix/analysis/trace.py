@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from autofix.analysis.values import Args, Value
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.graph import Dtypes, Part, Storage
-from autofix.worlds import ALL, Worlds
+from autofix.tape.path_conditions import ALL, Worlds
 
 
 class Sighting(NamedTuple):

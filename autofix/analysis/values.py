@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from autofix.worlds import ALL, AS_SHIPPED, Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, AS_SHIPPED, Worlds
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Machine
@@ -145,7 +146,7 @@ class Const(Value):
     def elements(self, m: Machine) -> Elements:
         if isinstance(self.value, str):
             return Elements([(Const(letter), ALL) for letter in self.value[:32]])
-        m.blunders.add("constant.__iter__")
+        m.lookup_errors.add("constant.__iter__")
         return Elements()
 
     def item(self, m: Machine, key: Value) -> Value:

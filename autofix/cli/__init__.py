@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from autofix import collector
 from autofix.cli import terminal
 from autofix.cli.exits import FAILED, INTERRUPTED, CommandError
 from autofix.cli.parser import parse_and_run
+from autofix.driver import garbage
 
 # Each is a module of this package. Its function `command` goes to typer and returns the exit
 # code; its `CONTEXT_SETTINGS`, if any, go to the parser.
@@ -25,10 +26,10 @@ COMMANDS = (
 
 
 def main() -> NoReturn:
-    collector.restrain()
+    garbage.restrain()
     terminal.prepare_streams()
     code = invoke(sys.argv[1:])
-    collector.keep_all()  # the process ends, so looking for garbage is wasted
+    gc.freeze()  # the process ends, so looking for garbage is wasted
     sys.exit(code)
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from autofix.cli import terminal
 from autofix.engine import Repaired
-from autofix.files import UnwritableError
 from autofix.findings import Edit, Finding, Fix, apply_edits
 from autofix.output import patch, text
+from autofix.source.filesystem import UnwritableError
 from autofix.workspace.disk import Disk
 from autofix.workspace.places import Places
 from autofix.workspace.projects import Projects

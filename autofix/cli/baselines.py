@@ -6,7 +6,7 @@ import os
 
 from autofix.cli.exits import CommandError
 from autofix.cli.reporting import Result
-from autofix.files import UnreadableError
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.baseline import Baseline
 from autofix.workspace.writing import WriteError, write_file
 

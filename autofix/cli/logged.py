@@ -12,11 +12,11 @@ from contextlib import suppress
 
 from autofix.cli import terminal
 from autofix.cli.exits import CLEAN, CommandError
-from autofix.files import UnreadableError, UnwritableError
 from autofix.logs.advice import advise
 from autofix.logs.culprit import RULES, Clues
 from autofix.logs.reader import Crash, NoErrorInLog, read_log
 from autofix.output.styled import Line
+from autofix.source.filesystem import UnreadableError, UnwritableError
 from autofix.workspace.disk import Disk
 from autofix.workspace.limits import MAX_LOG_BYTES, TooLargeError
 from autofix.workspace.streams import read_stream

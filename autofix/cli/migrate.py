@@ -17,12 +17,12 @@ from autofix.cli.exits import CLEAN, FAILED, FINDINGS, CommandError
 from autofix.cli.options import Ignore, Select
 from autofix.cli.reporting import deliver
 from autofix.cli.request import check_destination, expanded, rule_names
-from autofix.files import UnreadableError
 from autofix.migrate import overview
 from autofix.migrate.credentials import censored
 from autofix.migrate.lists import listed
 from autofix.migrate.records import Orders
 from autofix.migrate.targets import Target, distinct
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import cause
 from autofix.workspace.limits import MAX_LIST_BYTES
 from autofix.workspace.projects import Overrides

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from autofix.cli import terminal
 from autofix.cli.exits import CommandError
 from autofix.cli.request import Format, Request
-from autofix.files import UnwritableError
 from autofix.findings import FileError, Report
 from autofix.output import summary, text
 from autofix.output.styled import Line, plain
 from autofix.rules import all_rules
+from autofix.source.filesystem import UnwritableError
 from autofix.workspace.documents import is_notebook
 from autofix.workspace.places import Places
 from autofix.workspace.streams import write_stream

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from autofix.cli.exits import CommandError
-from autofix.crew import usable_cores
+from autofix.driver.pool import usable_cores
 from autofix.rules import all_rules
 from autofix.workspace.documents import SUFFIXES
 from autofix.workspace.projects import Overrides

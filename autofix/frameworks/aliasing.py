@@ -10,9 +10,9 @@ from autofix.analysis.containers import List, Slice
 from autofix.analysis.machine import Machine
 from autofix.analysis.values import Const, Value, known
 from autofix.frameworks.tensors import Tensor, link
-from autofix.sources import last_name
+from autofix.source.parsing import last_name
 from autofix.tape.graph import Part
-from autofix.worlds import mix, word
+from autofix.tape.numbering import mix, word
 
 if TYPE_CHECKING:
     from autofix.frameworks.operations import Call

@@ -36,7 +36,8 @@ from autofix.frameworks.tensors import (
 )
 from autofix.tape.events import Backward
 from autofix.tape.graph import Cut, Saved, upstream
-from autofix.worlds import ALL, Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds
 
 
 def _may_be_on(flag: Value | None, m: Machine) -> Worlds:

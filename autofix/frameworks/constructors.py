@@ -9,7 +9,8 @@ from autofix.analysis.values import NONE, Args, Const, Unknown, Value, boolean, 
 from autofix.frameworks import dtypes
 from autofix.frameworks.aliasing import is_freed_by_copy, named_dtype
 from autofix.frameworks.tensors import Tensor, cut, new_parameter, set_trainable
-from autofix.worlds import ALL, word
+from autofix.tape.numbering import word
+from autofix.tape.path_conditions import ALL
 
 TYPED = ("Float", "Double", "Half", "Long", "Int", "Byte", "Bool")
 

@@ -9,7 +9,7 @@ from autofix.analysis.objects import Instance, NativeClass
 from autofix.analysis.values import NONE, Args, Value, flatten, known
 from autofix.frameworks.operations import derive
 from autofix.frameworks.tensors import Tensor
-from autofix.worlds import mix, word
+from autofix.tape.numbering import mix, word
 
 DISTRIBUTION = NativeClass("torch.distributions.Distribution")
 PARAMETERS = "distribution parameters"

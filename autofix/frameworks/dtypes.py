@@ -15,7 +15,7 @@ from autofix.analysis.values import Args, Const, Unknown, Value, flatten, option
 from autofix.frameworks.aliasing import CASTS, WIDTHS, named_dtype
 from autofix.frameworks.tensors import Tensor, tensors_in
 from autofix.tape.graph import WEIGHTS, Dtypes, Storage
-from autofix.worlds import ALL
+from autofix.tape.path_conditions import ALL
 
 if TYPE_CHECKING:
     from autofix.frameworks.operations import Call

@@ -14,9 +14,10 @@ from autofix.frameworks.operations import Call
 from autofix.frameworks.table import LayerFacts, table
 from autofix.frameworks.tensors import Tensor, new_parameter
 from autofix.frameworks.writes import renormalise
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.graph import WEIGHTS
-from autofix.worlds import Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import Worlds
 
 SWITCHES = {
     "weight": ("affine", "elementwise_affine", "weight_attr"),

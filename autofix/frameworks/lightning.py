@@ -88,11 +88,11 @@ class Toggled(Value):
 @LIGHTNING_MODULE.method("toggle_optimizer")
 def _toggle(m: Machine, this: Instance, args: Args) -> Value:
     """Freeze the parameters of the other optimizers."""
-    books = optimizers.books_of(args.first("optimizer"))
+    optimizer = optimizers.optimizer_of(args.first("optimizer"))
     frozen = [
         (tensor, tensor.leaf.trainable)
-        for _, tensor, _ in (networks.parameters(m, this) if books else [])
-        if tensor.leaf and _owned_by_others(tensor.leaf, books)
+        for _, tensor, _ in (networks.parameters(m, this) if optimizer else [])
+        if tensor.leaf and _owned_by_others(tensor.leaf, optimizer)
     ]
     for tensor, _ in frozen:
         set_trainable(m, tensor, 0)
@@ -100,8 +100,8 @@ def _toggle(m: Machine, this: Instance, args: Args) -> Value:
     return NONE
 
 
-def _owned_by_others(leaf: Leaf, books: object) -> bool:
-    return bool(leaf.owners) and books not in leaf.owners
+def _owned_by_others(leaf: Leaf, optimizer: object) -> bool:
+    return bool(leaf.owners) and optimizer not in leaf.owners
 
 
 @LIGHTNING_MODULE.method("untoggle_optimizer")
@@ -126,7 +126,9 @@ def fit(m: Machine, module: Instance) -> None:
         return _hook(m, module, name, *args)
 
     hook("setup", Const("fit"))
-    found = [part for part in flatten(hook("configure_optimizers")) if optimizers.books_of(part)]
+    found = [
+        part for part in flatten(hook("configure_optimizers")) if optimizers.optimizer_of(part)
+    ]
     module.attributes[OPTIMIZERS] = new_list(m, dict.fromkeys(found))
     for optimizer in found:
         optimizer.set_attribute(m, "toggle_model", Toggled(module, optimizer))

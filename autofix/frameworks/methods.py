@@ -33,7 +33,8 @@ from autofix.frameworks.tensors import (
 )
 from autofix.tape.events import Rebinding
 from autofix.tape.graph import CutKind, Node, Write, upstream
-from autofix.worlds import ALL, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL
 
 Special = Callable[[Machine, Tensor, Args], Value]
 SPECIALS: dict[str, Special] = {}

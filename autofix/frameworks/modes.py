@@ -11,10 +11,11 @@ from autofix.analysis.functions import Function
 from autofix.analysis.iteration import collect
 from autofix.analysis.machine import Machine
 from autofix.analysis.natives import Native, native
+from autofix.analysis.objects import Instance, NativeClass
 from autofix.analysis.values import NONE, TRUE, Args, Value, boolean, surely_true
 from autofix.tape.graph import Cut, CutKind
+from autofix.tape.path_conditions import ALL, Worlds
 from autofix.tape.recorder import Saving
-from autofix.worlds import ALL, Worlds
 
 State = TypeVar("State")
 Recording = tuple[Worlds, Cut | None, Saving]
@@ -164,13 +165,27 @@ native("torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast
 native("torch.cuda.amp.autocast", "torch.cpu.amp.autocast")(_autocast(0))
 
 
-@native(
-    "torch.autograd.graph.saved_tensors_hooks", "paddle.autograd.saved_tensors_hooks",
-    "torch.autograd.graph.allow_mutation_on_saved_tensors",
-)  # fmt: skip
+@native("torch.autograd.graph.allow_mutation_on_saved_tensors")
 def _packing(m: Machine, args: Args) -> Value:
     """Hooks switch the version check off, and are taken to keep a copy."""
     return SavingMode(m, lambda saving: replace(saving, copies=True))
+
+
+SAVED_TENSORS_HOOKS = NativeClass(
+    "torch.autograd.graph.saved_tensors_hooks", "paddle.autograd.saved_tensors_hooks"
+)
+SAVED_TENSORS_HOOKS.method("__init__")(lambda m, this, args: NONE)
+
+
+@SAVED_TENSORS_HOOKS.method("__enter__")
+def _enter_hooks(m: Machine, this: Instance, args: Args) -> Value:
+    this.state = mode = _packing(m, args)
+    return mode.invoke(m, "__enter__", args)
+
+
+@SAVED_TENSORS_HOOKS.method("__exit__")
+def _exit_hooks(m: Machine, this: Instance, args: Args) -> Value:
+    return this.state.invoke(m, "__exit__", args) if isinstance(this.state, Mode) else NONE
 
 
 @native("torch.autograd.graph.save_on_cpu")

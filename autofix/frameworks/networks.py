@@ -26,7 +26,8 @@ from autofix.analysis.values import (
 from autofix.frameworks import constructors, dtypes
 from autofix.frameworks.tensors import Tensor, edges_of, new_parameter, set_trainable, tensors_in
 from autofix.tape.graph import Cut, Leaf, Write
-from autofix.worlds import Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import Worlds
 
 MODULE = NativeClass("torch.nn.Module", "paddle.nn.Layer", "torch.jit.ScriptModule")
 MODULE.members["training"] = TRUE

@@ -24,7 +24,7 @@ from autofix.analysis.values import (
     union,
 )
 from autofix.frameworks import aliasing, dtypes, precision, writes
-from autofix.frameworks.table import ANY_LIST, ANYTHING, UNSETTLED, Form, Operation, table
+from autofix.frameworks.table import AMBIGUOUS, ANY_LIST, ANYTHING, Form, Operation, table
 from autofix.frameworks.tensors import (
     Held,
     Tensor,
@@ -36,9 +36,10 @@ from autofix.frameworks.tensors import (
     stand_in,
     tensors_in,
 )
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.graph import Cut, Edge, Node, Saved
-from autofix.worlds import Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import Worlds
 
 SLOTS = [str(position) for position in range(32)]
 NEVER_TENSORS = frozenset({"dim", "axis", "keepdim", "dims", "size", "shape", "p", "eps", "dtype"})
@@ -262,7 +263,7 @@ class Call:
         if form.result not in ("new", "maybe-view") and self.tensors("0"):
             return self._over_sources(lambda source: aliasing.alias(self, source))
         tensor = self.new_tensor()
-        tensor.opaque = form.outputs == UNSETTLED
+        tensor.opaque = form.outputs == AMBIGUOUS
         if not form.flows:
             tensor.storage.blank = tensor.storage.scratch = not form.random
             if flag := self.args.get(None, "requires_grad"):

@@ -14,7 +14,8 @@ from autofix.frameworks.networks import hook_registrar
 from autofix.frameworks.tensors import leaves_in
 from autofix.tape.events import Optimizer
 from autofix.tape.graph import Leaf
-from autofix.worlds import ALL, word
+from autofix.tape.numbering import word
+from autofix.tape.path_conditions import ALL
 
 OPTIMIZER = NativeClass(
     "torch.optim.Optimizer", "torch.optim.optimizer.Optimizer", "paddle.optimizer.Optimizer"
@@ -40,7 +41,7 @@ def optimizer_class(name: str) -> Value | None:
     return PADDLE_OPTIMIZER if name.startswith("paddle.optimizer.") else None
 
 
-def books_of(value: Value) -> Optimizer | None:
+def optimizer_of(value: Value) -> Optimizer | None:
     return value.state if isinstance(value.state, Optimizer) else None
 
 
@@ -53,14 +54,14 @@ def own(optimizer: Optimizer, leaves: list[Leaf]) -> None:
 
 
 def _add_group(m: Machine, this: Instance, group: Value) -> None:
-    books, groups = books_of(this), this.attributes.get("param_groups")
-    if books and isinstance(groups, List):
+    optimizer, groups = optimizer_of(this), this.attributes.get("param_groups")
+    if optimizer and isinstance(groups, List):
         given = group.item(m, Const("params"))
         members = new_list(m, [given]) if given.is_tensor else collect(m, given)
         group.set_item(m, Const("params"), members)
         groups.append(m, group)
-        own(books, leaves_in(members, m.live))
-        books.partly_known |= any(type(part) is Unknown for part in flatten(members))
+        own(optimizer, leaves_in(members, m.live))
+        optimizer.partly_known |= any(type(part) is Unknown for part in flatten(members))
 
 
 def _initialise(m: Machine, this: Instance, given: Value, silent: bool) -> Value:
@@ -98,11 +99,11 @@ def _add_param_group(m: Machine, this: Instance, args: Args) -> Value:
 
 @OPTIMIZER.method("zero_grad", "clear_grad", "clear_gradients")
 def _zero_grad(m: Machine, this: Instance, args: Args) -> Value:
-    if books := books_of(this):
+    if optimizer := optimizer_of(this):
         flag = args.get(0, "set_to_none")
         to_none = m.tape.framework == "torch" and (flag is None or bool(flag.truth(m)))
-        m.tape.clear(m.site(), m.live, books.leaves, to_none)
-        if books.partly_known:
+        m.tape.clear(m.site(), m.live, optimizer.leaves, to_none)
+        if optimizer.partly_known:
             m.tape.hand_over(m.live, [leaf for leaf in m.tape.leaves if not leaf.owners])
     return NONE
 
@@ -114,9 +115,9 @@ def _step(m: Machine, this: Instance, args: Args) -> Value:
     _run_hooks(m, this, "pre hooks")
     result = NONE if isinstance(closure, Const) else GradMode(m, ALL).run(m, closure, Args())
     m.node = node
-    if books := books_of(this):
-        m.tape.step(m.site(), m.live, books)
-        if books.partly_known:
+    if optimizer := optimizer_of(this):
+        m.tape.step(m.site(), m.live, optimizer)
+        if optimizer.partly_known:
             m.tape.read_gradients(m.live, [leaf for leaf in m.tape.leaves if not leaf.owners])
     _run_hooks(m, this, "hooks")
     m.node = node
@@ -153,15 +154,15 @@ PADDLE_OPTIMIZER.method("minimize")(lambda m, this, args: _step(m, this, Args())
 @SCHEDULER.method("__init__", "step")
 def _schedule(m: Machine, this: Instance, args: Args) -> Value:
     this.open = True
-    if books := books_of(this.attributes.setdefault("optimizer", args.first("optimizer"))):
-        m.tape.adjust(m.site(), books.leaves)
+    if optimizer := optimizer_of(this.attributes.setdefault("optimizer", args.first("optimizer"))):
+        m.tape.adjust(m.site(), optimizer.leaves)
     return NONE
 
 
 @SCALER.method("unscale_")
 def _unscale(m: Machine, this: Instance, args: Args) -> Value:
-    if books := books_of(args.first("optimizer")):
-        m.tape.adjust(m.site(), books.leaves)
+    if optimizer := optimizer_of(args.first("optimizer")):
+        m.tape.adjust(m.site(), optimizer.leaves)
     return NONE
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from autofix.worlds import word
+from autofix.tape.numbering import word
 
 # A call's key has a letter for each argument, as in the tables, or one of these two.
 ANYTHING = "?"
 ANY_LIST = "l"
 MATCHES = {ANYTHING: "TLC.", ANY_LIST: "LC"}
-UNSETTLED = "unsettled"  # the outputs, when the forms that could be meant disagree
+AMBIGUOUS = "ambiguous"  # the outputs, when the forms that could be meant disagree
 # The in-place, operator and named spellings of an operation number their results alike.
 SYNONYMS = {
     "truediv": "div",
@@ -142,7 +142,7 @@ def _shared(key: str, forms: Mapping[str, Any]) -> Form:
         gpu_saves=_shared_saves(key, forms, "gpu_saves"),
         frees=common("frees"),
         result=agreed("result", "new", "new"),
-        outputs=agreed("outputs", None, UNSETTLED),
+        outputs=agreed("outputs", None, AMBIGUOUS),
         fields=tuple(agreed("fields", (), ())),
         writes=common("writes"),
         hidden_writes=common("hidden_writes"),

@@ -17,10 +17,11 @@ from autofix.analysis.values import (
     union,
 )
 from autofix.frameworks.table import table
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.events import Rebinding
 from autofix.tape.graph import WEIGHTS, Cut, CutKind, Edge, Leaf, Node, Part, Storage
-from autofix.worlds import ALL, Worlds, coin, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds, coin
 
 MAX_CUTS = 32
 TENSOR_TYPES = ("Tensor", "Variable", "FloatTensor")

@@ -8,7 +8,7 @@ from autofix.analysis.values import NONE, Args, Value
 from autofix.frameworks import autograd, unseen
 from autofix.frameworks.modes import GradMode
 from autofix.frameworks.tensors import Tensor, set_trainable
-from autofix.worlds import ALL
+from autofix.tape.path_conditions import ALL
 
 TRANSFORMS = ("grad", "grad_and_value", "jacrev", "hessian")
 FUNCTIONALS = ("jacobian", "hessian", "vjp", "vhp", "hvp")

@@ -25,7 +25,7 @@ from autofix.frameworks.tensors import (
 )
 from autofix.tape.events import Optimizer
 from autofix.tape.graph import Saved
-from autofix.worlds import mix, word
+from autofix.tape.numbering import mix, word
 
 ARRAY_PACKAGES = frozenset({"numpy", "scipy", "sklearn", "cv2", "skimage"})
 NUMBER_PACKAGES = frozenset({"math", "random", "time", "statistics"})
@@ -140,8 +140,8 @@ def _outside_the_graph(m: Machine, callee: Value, name: str, args: Args, is_arra
 
 def _hand_over(m: Machine, parts: list[Value]) -> None:
     for part in parts:
-        if books := optimizers.books_of(part):
-            m.tape.hand_over(m.live, books.leaves)
+        if optimizer := optimizers.optimizer_of(part):
+            m.tape.hand_over(m.live, optimizer.leaves)
         elif isinstance(part, Tensor) and part.gradient_of:
             m.tape.hand_over(m.live, [part.gradient_of])
         elif m.tape.backwards and isinstance(part, Instance) and networks.is_module(part):
@@ -230,27 +230,29 @@ def _training_call(m: Machine, receiver: Unknown, name: str, args: Args) -> Valu
             m, Args([first], args.keywords) if by_engine else args.after(receiver)
         )
     if name in CLEARINGS:
-        if leaves := _books(m, receiver).leaves or leaves_in(receiver.weights or NONE, m.live):
+        if leaves := _as_optimizer(m, receiver).leaves or leaves_in(
+            receiver.weights or NONE, m.live
+        ):
             tape.clear(m.site(), m.live, leaves)
         else:
             tape.hand_over(m.live, tape.leaves)
         return NONE
-    if name == "step" and optimizers.books_of(first):  # a scaler
+    if name == "step" and optimizers.optimizer_of(first):  # a scaler
         return optimizers.step_through_scaler(m, receiver, args)
     if name == "step" and not args.values():
-        books = _books(m, receiver)
-        if not books.leaves:
+        optimizer = _as_optimizer(m, receiver)
+        if not optimizer.leaves:
             tape.read_gradients(m.live, tape.leaves)
-        tape.step(m.site(), m.live, books)
+        tape.step(m.site(), m.live, optimizer)
         return NONE
     return None
 
 
-def _books(m: Machine, receiver: Unknown) -> Optimizer:
+def _as_optimizer(m: Machine, receiver: Unknown) -> Optimizer:
     """An object that was built from parameters and is told to step is an optimizer."""
-    if not (books := optimizers.books_of(receiver)):
+    if not (optimizer := optimizers.optimizer_of(receiver)):
         given = receiver.made_from.values() if receiver.made_from else []
         leaves = [leaf for value in given for leaf in leaves_in(value, m.live)]
-        books = receiver.state = Optimizer(m.site(), partly_known=not leaves)
-        optimizers.own(books, leaves)
-    return books
+        optimizer = receiver.state = Optimizer(m.site(), partly_known=not leaves)
+        optimizers.own(optimizer, leaves)
+    return optimizer

@@ -22,7 +22,7 @@ from autofix.frameworks import autograd, optimizers
 from autofix.frameworks.networks import MODULE
 from autofix.frameworks.operations import derive, view_or_copy
 from autofix.frameworks.tensors import leaves_in
-from autofix.worlds import mix, word
+from autofix.tape.numbering import mix, word
 
 PARALLEL = NativeClass(
     "torch.nn.DataParallel", "torch.nn.parallel.DataParallel", "paddle.DataParallel",

@@ -1,4 +1,4 @@
-"""What an in-place operation does to the books."""
+"""What an in-place operation records on the tape."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.values import Value, known, union
 from autofix.frameworks import aliasing, dtypes
 from autofix.frameworks.tensors import Tensor, joined, tensors_in
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.events import Refusal
 from autofix.tape.graph import Cut, Edge, Node, Write
-from autofix.worlds import ALL, Worlds
+from autofix.tape.path_conditions import ALL, Worlds
 
 if TYPE_CHECKING:
     from autofix.frameworks.operations import Call

@@ -1,4 +1,4 @@
-"""What a log settles about code that the interpreter cannot read."""
+"""What a log tells about code that the interpreter cannot read."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import ast
 import re
 from collections.abc import Sequence
 
-from autofix.files import Files, UnreadableError
 from autofix.logs.matching import Place
 from autofix.logs.reader import Crash
-from autofix.project import Assumption, Saving
-from autofix.sources import Site, Source
+from autofix.source.filesystem import Files, UnreadableError
+from autofix.source.parsing import Source
+from autofix.source.project import Assumption, Saving
+from autofix.source.sites import Site
 
 _KEEP_THEIR_OUTPUT = frozenset(
     {"relu", "sigmoid", "tanh", "exp", "sqrt", "rsqrt", "softmax", "logsoftmax", "reciprocal"}

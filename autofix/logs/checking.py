@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from autofix import engine
-from autofix.files import Files, Overlay
 from autofix.findings import Finding, Fix, Report, apply_edits
 from autofix.logs.assumptions import assumptions
 from autofix.logs.culprit import Clues, mentions
 from autofix.logs.reader import Crash
-from autofix.project import Assumption
+from autofix.source.filesystem import Files, Overlay
+from autofix.source.project import Assumption
 from autofix.workspace.projects import Overrides, Progress, Projects
 
 ONLY_A_LOG = "only the log says what the unread code saves"
@@ -53,9 +53,9 @@ class LoggedProjects(Projects):
         known = clues.culprit(report.findings)
         if known and (not clues.forward or mentions(known, clues.forward)):
             return known
-        return self._settled(files, clues, report) or known or clues.bare_finding(files)
+        return self._with_assumption(files, clues, report) or known or clues.bare_finding(files)
 
-    def _settled(self, files: Files, clues: Clues, report: Report) -> Finding | None:
+    def _with_assumption(self, files: Files, clues: Clues, report: Report) -> Finding | None:
         known = {finding.span for finding in report.findings}
         for assumed in assumptions(self.crash, clues.forward, files):
             new = [

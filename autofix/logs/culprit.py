@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from autofix.files import Files
 from autofix.findings import Finding, Note, Span
 from autofix.logs.advice import advise
 from autofix.logs.assumptions import operation_of
 from autofix.logs.matching import Place, locate
 from autofix.logs.reader import Crash
+from autofix.source.filesystem import Files
 from autofix.workspace.differences import split_lines
 
 # The rules that can lie behind each cause, the usual one first.

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from autofix.files import Files, UnreadableError
 from autofix.logs.frames import Frame
 from autofix.logs.messages import squeezed
+from autofix.source.filesystem import Files, UnreadableError
 from autofix.workspace.differences import split_lines
 from autofix.workspace.documents import is_notebook
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from lsprotocol import types
 
-from autofix.files import UnwritableError
 from autofix.findings import Finding, Fix, apply_edits
 from autofix.lsp.buffers import Buffer
 from autofix.lsp.diagnostics import Mark, marks, overlap
@@ -15,6 +14,7 @@ from autofix.lsp.groups import Group
 from autofix.lsp.snapshot import Snapshot
 from autofix.lsp.suppression import suppressed
 from autofix.lsp.views import NotebookView, View
+from autofix.source.filesystem import UnwritableError
 
 QUICK_FIX = "quickfix"
 FIX_ALL = "source.fixAll.autofix"

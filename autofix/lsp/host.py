@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from threading import Event
 
-from autofix.project import Host
-from autofix.sources import Source
+from autofix.source.parsing import Source
+from autofix.source.project import Host
 
 MAX_TREES = 300
 

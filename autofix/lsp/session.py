@@ -21,9 +21,9 @@ from autofix.lsp.actions import Actions
 from autofix.lsp.client import Client
 from autofix.lsp.diagnostics import diagnostics, hover, with_story_in_message
 from autofix.lsp.documents import OpenDocuments
-from autofix.lsp.glance import glance
 from autofix.lsp.groups import Groups
 from autofix.lsp.host import Abandoned, EditorHost
+from autofix.lsp.preview import preview
 from autofix.lsp.snapshot import Snapshot
 
 DEBOUNCE_SECONDS = 0.15
@@ -81,7 +81,7 @@ class Session:
     async def _run_round(self, stale: Event, typing: bool) -> None:
         if typing:
             await asyncio.sleep(DEBOUNCE_SECONDS)
-            if early := await self._work(stale, self._glance):
+            if early := await self._work(stale, self._preview):
                 self._publish(early)
         found = await self._work(stale, self._check)
         if not stale.is_set():
@@ -120,11 +120,11 @@ class Session:
             return None
         return None if stale.is_set() else result
 
-    def _glance(self, snapshot: Snapshot) -> ByUri:
+    def _preview(self, snapshot: Snapshot) -> ByUri:
         found: ByUri = {}
         for group in self._groups.all:
             if group.paths == group.reach(snapshot):
-                findings = glance(group, snapshot, self._host)
+                findings = preview(group, snapshot, self._host)
                 found |= {} if findings is None else diagnostics([group], findings, snapshot)
         return found
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pygls.workspace import PositionCodec
 
-from autofix.files import UnreadableError
 from autofix.lsp.buffers import Buffer
 from autofix.lsp.views import ScriptView, View
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import Disk
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from autofix.files import UnreadableError
-from autofix.reporting import SUPPRESSION
-from autofix.sources import parse
+from autofix.driver.diagnostics import SUPPRESSION
+from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import parse
 from autofix.workspace.differences import split_lines
 
 # A line that ends inside a string, or in a backslash, takes no comment; a later one does.

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 
 from autofix.engine import Repaired
-from autofix.files import Files, Overlay
 from autofix.findings import Finding, Fix, apply_edits
 from autofix.migrate.messages import commit_message
 from autofix.migrate.records import Step
+from autofix.source.filesystem import Files, Overlay
 from autofix.workspace.places import Places
 from autofix.workspace.projects import Projects
 

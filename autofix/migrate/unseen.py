@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from autofix.files import UnreadableError
 from autofix.findings import FileError, Report
 from autofix.migrate.snapshot import is_mark
 from autofix.output.summary import count
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import Disk
 from autofix.workspace.places import Places
 

@@ -9,7 +9,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from autofix import engine
-from autofix.files import UnwritableError
 from autofix.findings import Finding
 from autofix.logs.advice import advise
 from autofix.logs.culprit import RULES
@@ -17,6 +16,7 @@ from autofix.logs.reader import Crash
 from autofix.notebooks.ipynb import Notebook
 from autofix.output import patch, text
 from autofix.output.styled import plain
+from autofix.source.filesystem import UnwritableError
 from autofix.workspace.disk import Disk
 from autofix.workspace.environment import find_libraries
 from autofix.workspace.places import Places

@@ -8,9 +8,9 @@ import traceback
 from collections.abc import Mapping
 from difflib import SequenceMatcher
 
-from autofix.files import UnreadableError
 from autofix.notebooks.magics import mask
-from autofix.sources import parse
+from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import parse
 from autofix.workspace.differences import split_lines
 
 # From this share of equal lines on, two runs count as versions of one cell.

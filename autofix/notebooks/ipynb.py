@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 from typing import Any
 
-from autofix.files import UnreadableError
 from autofix.notebooks.magics import unmask
 from autofix.notebooks.program import Program
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.encoding import decode
 from autofix.workspace.limits import MAX_SOURCE_BYTES, TOO_DEEP, TooLargeError
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from autofix.files import UnreadableError, UnwritableError
 from autofix.notebooks import escapes
-from autofix.sources import parse
+from autofix.source.filesystem import UnreadableError, UnwritableError
+from autofix.source.parsing import parse
 from autofix.workspace.differences import split_lines
 
 # The cell magics whose body runs as Python in the notebook's own namespace. That of `%%timeit`

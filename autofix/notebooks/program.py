@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import pairwise
 
-from autofix import headings
-from autofix.files import UnwritableError
 from autofix.notebooks.magics import mask
+from autofix.source import cell_markers
+from autofix.source.filesystem import UnwritableError
 from autofix.workspace.documents import line_starts
 
 
@@ -21,7 +21,7 @@ class Program:
         self.problems = {n: cell.problem for n, cell in masked.items() if cell.problem}
         self.magics = {name: magic for cell in masked.values() for name, magic in cell.magics}
         self.text = "".join(
-            headings.heading(number, cell.first_line, cell.indented, cell.problem) + cell.body
+            cell_markers.heading(number, cell.first_line, cell.indented, cell.problem) + cell.body
             for number, cell in self._cells.items()
         )
         self._starts = line_starts(self.text)
@@ -29,11 +29,11 @@ class Program:
     def locate(self, line: int) -> tuple[int | None, int]:
         """A line of `text` as its cell and its line there."""
         offset = self._starts[min(line, len(self._starts)) - 1]
-        return headings.locate(self.text, offset) or (None, line)
+        return cell_markers.locate(self.text, offset) or (None, line)
 
     def changed_cells(self, text: str) -> dict[int, str]:
         """The new source of each cell that differs in a repaired text. Raises UnwritableError."""
-        found = list(headings.HEADING.finditer(text))
+        found = list(cell_markers.HEADING.finditer(text))
         if [int(each["cell"]) for each in found] != list(self._cells):
             raise UnwritableError("the repair does not fit the notebook's cells")
         bodies = [text[a.end() : b.start()] for a, b in pairwise(found)]

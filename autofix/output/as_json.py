@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from autofix.files import UnwritableError
 from autofix.findings import Edit, Finding, Fix, Report, apply_edits
+from autofix.source.filesystem import UnwritableError
 from autofix.workspace.differences import edits_between
 from autofix.workspace.documents import is_notebook, line_starts
 from autofix.workspace.places import Place, Places

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from autofix.analysis.objects import Class
 from autofix.analysis.trace import Sighting
+from autofix.execution.harness import Run
 from autofix.repair import places
-from autofix.runs import Run
 from autofix.safety import order
-from autofix.sources import Activation, Site
+from autofix.source.sites import Activation, Site
 from autofix.tape.graph import Write
 
 

@@ -6,13 +6,13 @@ import ast
 from collections.abc import Sequence
 from functools import partial
 
-from autofix.faults import Candidate, Keeps, edits
+from autofix.execution.harness import Run
 from autofix.findings import Edit
 from autofix.repair import places
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, Keeps, edits
 from autofix.safety import order
 from autofix.safety.doubts import Precondition
-from autofix.sources import Activation, Site, Turn
+from autofix.source.sites import Activation, Site, Turn
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round
 from codemods import arguments, reorder

@@ -9,8 +9,9 @@ from functools import partial
 
 from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Const, Value
-from autofix.faults import Candidate, Keeps, Proposal, edits
+from autofix.execution.harness import Run
 from autofix.repair import places, prebuilt, restarts, shapes
+from autofix.repair.candidates import Candidate, Keeps, Proposal, edits
 from autofix.repair.crossings import (
     Crossing,
     crossings_into,
@@ -19,12 +20,11 @@ from autofix.repair.crossings import (
     ends_of_update,
     name_in,
 )
-from autofix.runs import Run
 from autofix.safety import graphs
-from autofix.sources import Turn
+from autofix.source.sites import Turn
 from autofix.tape.events import Backward
 from autofix.tape.graph import Edge, Node, leading_to, leaves_behind
-from autofix.worlds import ALL
+from autofix.tape.path_conditions import ALL
 from codemods import reorder
 
 TRUNCATED = "Gradients stop at the start of each iteration, as in truncated backpropagation."

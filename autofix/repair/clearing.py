@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from autofix.faults import Candidate, Keeps, Proposal, edits
+from autofix.execution.harness import Run
 from autofix.findings import Edit
 from autofix.repair import blocks, places
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, Keeps, Proposal, edits
 from autofix.safety import order
 from autofix.safety.doubts import unconditional
 from autofix.tape.events import Backward, Clear, Step

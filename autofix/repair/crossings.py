@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 
 from autofix.analysis.trace import Sighting
-from autofix.faults import Candidate, Keeps, edits
+from autofix.execution.harness import Run
 from autofix.repair import places, shapes
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, Keeps, edits
 from autofix.safety import graphs
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node
 from autofix.tape.training import round_of

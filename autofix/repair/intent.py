@@ -10,12 +10,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from autofix.faults import Keeps
+from autofix.repair.candidates import Keeps
 from autofix.tape.events import Backward
 from autofix.tape.graph import Leaf
+from autofix.tape.numbering import mix
+from autofix.tape.path_conditions import Worlds
 from autofix.tape.recorder import Tape
 from autofix.tape.training import rounds
-from autofix.worlds import Worlds, mix
 
 PRIME = (1 << 61) - 1
 TRANSPARENT = ("clone", "contiguous")

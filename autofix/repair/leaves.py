@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from autofix.faults import Candidate, Proposal, declared, edits
+from autofix.execution.harness import Run
 from autofix.frameworks.table import plain_name
 from autofix.repair import aliases, overwrites, places
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, Proposal, declared, edits
 from autofix.safety import flow, leaves
 from autofix.safety.doubts import unconditional
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.events import Rebinding, Refusal
 from autofix.tape.graph import Leaf, Write, leaves_behind
 from codemods import arguments, imports, out_of_place, reorder, updates

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from autofix.faults import Candidate, Proposal, declared, edits
+from autofix.execution.harness import Run
 from autofix.frameworks.table import table
 from autofix.repair import aliases, places
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, Proposal, declared, edits
 from autofix.safety import writes
 from autofix.safety.doubts import unconditional
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.events import Backward, Refusal
 from autofix.tape.graph import Node, Saved, Write
 from codemods import arguments, clone, out_of_place, reconnect, reorder

@@ -11,15 +11,16 @@ from autofix.analysis.containers import Dict, List
 from autofix.analysis.objects import Instance
 from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Const, Value
-from autofix.faults import Candidate, edits
+from autofix.execution.harness import Run
 from autofix.findings import Edit
 from autofix.frameworks.tensors import Tensor, tensors_in
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, edits
 from autofix.safety import graphs
 from autofix.safety.doubts import Precondition
-from autofix.sources import Activation, Site, Source
+from autofix.source.parsing import Source
+from autofix.source.sites import Activation, Site
 from autofix.tape.graph import Node, Storage
-from autofix.worlds import ALL
+from autofix.tape.path_conditions import ALL
 from codemods import detach
 from codemods.document import CannotRewriteError, Change
 

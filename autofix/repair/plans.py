@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from autofix.entries import Entry
-from autofix.faults import SAME_TRAINING, Fault
+from autofix.execution.entry_points import Entry
+from autofix.execution.harness import Run, run
+from autofix.faults import Fault
 from autofix.findings import Fix
 from autofix.repair import patch
+from autofix.repair.candidates import SAME_TRAINING
 from autofix.repair.search import OtherUsers, Search, State, same_values
-from autofix.runs import Run, run
 from autofix.safety import verdict
-from autofix.worlds import AS_SHIPPED, Worlds, witnesses
+from autofix.tape.path_conditions import AS_SHIPPED, Worlds, witnesses
 
 MIN_BULK = 8  # fewer faults are repaired one by one
 HELD_BACK = "A repair is ready, but is held back until the other fault in this program is mended."

@@ -6,20 +6,20 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from autofix.faults import Candidate, Keeps, Proposal, declared
+from autofix.execution.harness import Run
 from autofix.repair import blocks, places, recompute, restarts
+from autofix.repair.candidates import Candidate, Keeps, Proposal, declared
 from autofix.repair.crossings import (
     Crossing,
     crossings_into,
     detach_at_use,
     detach_bindings,
 )
-from autofix.runs import Run
-from autofix.sources import Turn
+from autofix.source.sites import Turn
 from autofix.tape.events import Backward
 from autofix.tape.graph import Edge, Node, leaves_behind, upstream
+from autofix.tape.path_conditions import ALL
 from autofix.tape.training import round_of
-from autofix.worlds import ALL
 
 CONSTANT = "The value is a constant, since no optimizer trains what made it."
 SNAPSHOT = "The old value is a constant, and only the fresh one trains the network."

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from autofix.analysis.trace import Sighting
-from autofix.faults import Candidate, Keeps, edits
+from autofix.execution.harness import Run
 from autofix.findings import Edit
 from autofix.repair import places
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, Keeps, edits
 from autofix.safety import order
-from autofix.sources import Activation, Site, Source
+from autofix.source.parsing import Source
+from autofix.source.sites import Activation, Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, leading_to
 from codemods import reorder

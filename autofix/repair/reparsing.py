@@ -7,9 +7,9 @@ import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from autofix.files import UnreadableError
 from autofix.findings import Edit, apply_edits
-from autofix.sources import Source, parse
+from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import Source, parse
 from codemods.document import LINE_END
 
 

@@ -9,13 +9,13 @@ from operator import is_
 
 from autofix.analysis.containers import List
 from autofix.analysis.trace import Sighting
-from autofix.faults import Candidate, Keeps, Proposal, edits
+from autofix.execution.harness import Run
 from autofix.repair import places
+from autofix.repair.candidates import Candidate, Keeps, Proposal, edits
 from autofix.repair.crossings import (
     ends_of_update,
     name_in,
 )
-from autofix.runs import Run
 from autofix.safety import graphs
 from autofix.safety.doubts import unconditional
 from autofix.tape.events import Backward

@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from autofix.faults import Candidate, Fault, RepairStep, edits
+from autofix.faults import Fault
+from autofix.repair.candidates import Candidate, RepairStep, edits
 from autofix.safety import graphs
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.recorder import Tape
 from codemods import arguments
 from codemods.document import CannotRewriteError

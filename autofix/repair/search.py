@@ -10,15 +10,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from autofix.entries import Entry
-from autofix.faults import Candidate, Fault, Keeps, RepairStep
+from autofix.execution.entry_points import Entry
+from autofix.execution.harness import Run, run
+from autofix.faults import Fault
 from autofix.findings import Edit
-from autofix.project import Project
 from autofix.repair import intent, patch, reparsing, retention
-from autofix.runs import Run, run
+from autofix.repair.candidates import Candidate, Keeps, RepairStep
 from autofix.safety import verdict
 from autofix.safety.doubts import Doubt
-from autofix.worlds import ALL, Worlds, witnesses
+from autofix.source.project import Project
+from autofix.tape.path_conditions import ALL, Worlds, witnesses
 from codemods.document import CannotRewriteError, TooDeepError
 
 NONE_DETACHED = "constant.detach"
@@ -241,7 +242,7 @@ class Search:
         # Some worlds hold a None that no real run has, so a method of None counts in ours alone.
         errors = _other_errors(after.run) - _other_errors(before.run)
         if errors and (
-            errors - {NONE_DETACHED} or NONE_DETACHED in self._traced(after, witness).blunders
+            errors - {NONE_DETACHED} or NONE_DETACHED in self._traced(after, witness).lookup_errors
         ):
             return False
         if (
@@ -302,4 +303,4 @@ def same_values(before: Run, after: Run) -> bool:
 def _other_errors(result: Run) -> set[str]:
     """What would raise and is no rule's business: unbound names, and passes without a graph."""
     lost = (each.site for each in result.tape.backwards if each.lacks_input or not each.roots)
-    return result.blunders | {site.source.code(site.node).partition("(")[0] for site in lost}
+    return result.lookup_errors | {site.source.code(site.node).partition("(")[0] for site in lost}

@@ -8,9 +8,9 @@ from functools import partial
 
 from autofix.analysis.containers import List
 from autofix.analysis.values import flatten
-from autofix.faults import Candidate, Proposal, edits
+from autofix.execution.harness import Run
 from autofix.findings import Edit
-from autofix.runs import Run
+from autofix.repair.candidates import Candidate, Proposal, edits
 from autofix.tape.cuts import is_accident
 from autofix.tape.events import Backward
 from autofix.tape.graph import Cut, Leaf

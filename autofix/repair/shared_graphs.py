@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
 
-from autofix.faults import SAME_TRAINING, Candidate, Keeps, Proposal, declared, edits
+from autofix.execution.harness import Run
 from autofix.findings import Edit
 from autofix.repair import blocks, carried, prebuilt, recompute, restarts
+from autofix.repair.candidates import SAME_TRAINING, Candidate, Keeps, Proposal, declared, edits
 from autofix.repair.places import detached, detaching, uses
-from autofix.runs import Run
 from autofix.safety import graphs, order
-from autofix.sources import Site, Turn
+from autofix.source.sites import Site, Turn
 from autofix.tape.cuts import SUMS, cuts_behind, origins, sum_tree
 from autofix.tape.events import Backward, Step
 from autofix.tape.graph import Edge, Node, leading_to, upstream

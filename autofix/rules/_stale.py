@@ -6,15 +6,16 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from autofix.faults import Fault, Proposal
-from autofix.sources import Site
+from autofix.faults import Fault
+from autofix.repair.candidates import Proposal
+from autofix.source.sites import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import leading_to
 from autofix.tape.staleness import Stale
 from autofix.tape.training import turns_apart
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 
 class StaleGraph(Fault):

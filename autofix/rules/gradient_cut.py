@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from autofix.faults import Fault, Proposal, Rule, Story
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Proposal
 from autofix.tape.cuts import origins, starving_cuts, useless_terms
 from autofix.tape.events import Backward
 from autofix.tape.graph import Cut
+from autofix.tape.path_conditions import usual
 from autofix.tape.recorder import Tape
 from autofix.tape.training import round_of
-from autofix.worlds import usual
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
-    from autofix.sources import Site
+    from autofix.execution.harness import Run
+    from autofix.source.sites import Site
 
 EXPLANATION = """\
 `.data`, `.item()`, `torch.tensor(x)`, NumPy, `no_grad` and `.detach()` all keep a value and drop

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autofix.analysis.values import union
-from autofix.faults import Fault, Proposal, Rule, Story
-from autofix.sources import Site
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Proposal
+from autofix.source.sites import Site
 from autofix.tape.events import Backward, Clear, Step
+from autofix.tape.path_conditions import AS_SHIPPED, Worlds
 from autofix.tape.recorder import Tape
-from autofix.worlds import AS_SHIPPED, Worlds
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 EXPLANATION = """\
 Clearing gradients between a backward pass and the step that it is for throws that pass away.

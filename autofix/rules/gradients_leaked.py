@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from autofix.faults import Fault, Proposal, Rule, Story
-from autofix.sources import Site
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Proposal
+from autofix.source.sites import Site
 from autofix.tape.events import Backward, Step
+from autofix.tape.path_conditions import AS_SHIPPED, Worlds, witnesses
 from autofix.tape.recorder import Tape
 from autofix.tape.training import Round, feeds, passes_through, rounds
-from autofix.worlds import AS_SHIPPED, Worlds, witnesses
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 EXPLANATION = """\
 A generator's loss runs through the discriminator and leaves gradients there, as an actor's does

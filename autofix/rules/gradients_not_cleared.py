@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from autofix.faults import Fault, Proposal, Rule, Story
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Proposal
 from autofix.tape.events import Backward, Step
 from autofix.tape.graph import Leaf
+from autofix.tape.path_conditions import AS_SHIPPED, Worlds
 from autofix.tape.recorder import Tape
-from autofix.worlds import AS_SHIPPED, Worlds
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 EXPLANATION = """\
 A backward pass adds to the gradients that are there. If they are not cleared between two steps,

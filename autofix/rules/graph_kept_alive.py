@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from autofix.faults import Candidate, Fault, Keeps, Proposal, Rule, Story, edits
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Candidate, Keeps, Proposal, edits
 from autofix.safety import graphs
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.graph import Node
 from autofix.tape.recorder import Tape
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 EXPLANATION = """\
 `total += loss`, or `history.append(loss)`, keeps the loss's graph for as long as the total or the

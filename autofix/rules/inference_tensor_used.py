@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from autofix.faults import Candidate, Fault, Proposal, Rule, Story, edits
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Candidate, Proposal, edits
 from autofix.safety.doubts import unconditional
-from autofix.sources import Site
+from autofix.source.sites import Site
+from autofix.tape.path_conditions import Worlds
 from autofix.tape.recorder import Tape
-from autofix.worlds import Worlds
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 EXPLANATION = """\
 A tensor made under `torch.inference_mode()` has no version counter, so outside that mode no

@@ -7,9 +7,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from autofix.faults import Fault, Proposal, Rule, Story
-from autofix.files import Files, UnreadableError
-from autofix.project import ROOT_MARKERS, UNMARKED_LEVELS
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Proposal
+from autofix.source.filesystem import Files, UnreadableError
+from autofix.source.project import ROOT_MARKERS, UNMARKED_LEVELS
 from autofix.tape.graph import Storage, Write
 from autofix.tape.recorder import Tape
 

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from autofix.faults import Fault, Proposal, Rule, Story
-from autofix.sources import Site
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Proposal
+from autofix.source.sites import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, Saved, Write
+from autofix.tape.path_conditions import Worlds
 from autofix.tape.recorder import Tape
 from autofix.tape.staleness import overwrites, stale_nodes
-from autofix.worlds import Worlds
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 EXPLANATION = """\
 Many operations keep their input or their output to compute their gradient later. If `+=`, a

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from autofix.faults import Fault, Proposal, Rule, Story
+from autofix.faults import Fault, Rule, Story
+from autofix.repair.candidates import Proposal
 from autofix.tape.events import Rebinding
 from autofix.tape.recorder import Tape
 
 if TYPE_CHECKING:
-    from autofix.runs import Run
+    from autofix.execution.harness import Run
 
 EXPLANATION = """\
 `w = w - rate * w.grad` binds the name to a new tensor that is no leaf. The next `w.grad` is None

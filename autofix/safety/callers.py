@@ -4,49 +4,21 @@ from __future__ import annotations
 
 import ast
 import os
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
-from autofix.entries import Entry, is_script
-from autofix.files import UnreadableError
-from autofix.project import Project
-from autofix.runs import Run
+from autofix.execution.harness import Run
 from autofix.safety import flow
 from autofix.safety.doubts import Doubt, doubt
-from autofix.sources import Site, Source
+from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import Source
+from autofix.source.sites import Site
 
 CALLED_THROUGH_INSTANCE = ("forward", "__call__")
 
 
 class UnsearchableError(Exception):
     """Some of the project's code cannot be searched. The message says why."""
-
-
-def scripts_using(project: Project, path: str, checked: Collection[str]) -> list[Entry]:
-    """The project's scripts, outside the checked files, that may import this file."""
-    texts = {}
-    for each in project.files_under(project.root_of([path, *checked])) or ():
-        with suppress(UnreadableError):
-            texts[each] = project.files.read(each)
-    if set(checked).issuperset(texts):
-        return []
-    users = [path]
-    for used in users:
-        folder, name = os.path.split(os.path.splitext(used)[0])
-        name = os.path.basename(folder) if name == "__init__" else name
-        importing = re.compile(rf"^\s*(?:from|import)\b.*\b{re.escape(name)}\b", re.MULTILINE)
-        users += (
-            e
-            for e, text in texts.items()
-            if e not in users and name in text and importing.search(text)
-        )
-    found = []
-    for each in (each for each in users if each not in checked):
-        with suppress(UnreadableError):
-            if is_script(project.source(each), project.is_package(os.path.dirname(each))):
-                found.append(Entry("script", each))
-    return found
 
 
 def _sources_with(run: Run, text: str, near: Site) -> Iterator[Source]:

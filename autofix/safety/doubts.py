@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from autofix.runs import Run
-from autofix.sources import Site, Source
+from autofix.execution.harness import Run
+from autofix.source.parsing import Source
+from autofix.source.sites import Site
 from codemods.document import Located
 
 

@@ -11,10 +11,11 @@ from autofix.analysis.natives import Bound
 from autofix.analysis.objects import Instance
 from autofix.analysis.trace import UnreadCall
 from autofix.analysis.values import Unknown, Value, flatten
+from autofix.execution.harness import Run
 from autofix.frameworks.tensors import Tensor
-from autofix.runs import Run
 from autofix.safety import flow
-from autofix.sources import Site, Source
+from autofix.source.parsing import Source
+from autofix.source.sites import Site
 from autofix.tape.events import Backward, Step
 from autofix.tape.graph import Leaf, Storage
 

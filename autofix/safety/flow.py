@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from autofix.analysis.functions import own_nodes
-from autofix.sources import FunctionNode, Source
+from autofix.source.parsing import FunctionNode, Source
 
 Scope = FunctionNode | ast.Module
 Loop = ast.For | ast.AsyncFor | ast.While

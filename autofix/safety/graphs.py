@@ -6,12 +6,13 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from autofix.analysis.functions import own_nodes
+from autofix.execution.harness import Run
 from autofix.frameworks.tensors import edges_of, tensors_in
-from autofix.runs import Run
 from autofix.safety import flow, order
 from autofix.safety.doubts import Doubt, doubt, only_traced
 from autofix.safety.effects import may_reach_training
-from autofix.sources import BACKWARD_CALLS, Site, Source
+from autofix.source.parsing import BACKWARD_CALLS, Source
+from autofix.source.sites import Site
 from autofix.tape.graph import leaves_behind
 
 PASSES = (*BACKWARD_CALLS, "grad")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from autofix.runs import Run
+from autofix.execution.harness import Run
 from autofix.safety import flow
 from autofix.safety.doubts import Doubt, doubt, only_traced
 from autofix.safety.observers import Observers
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.events import Refusal
 from autofix.tape.graph import Write, leaves_behind, upstream
 

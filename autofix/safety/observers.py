@@ -13,13 +13,13 @@ from autofix.analysis.iteration import Stream
 from autofix.analysis.objects import Instance
 from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Unknown, Value, options_of
+from autofix.execution.harness import Run
 from autofix.frameworks.tensors import Tensor
-from autofix.runs import Run
 from autofix.safety import callers, flow
 from autofix.safety.doubts import Doubt, doubt
-from autofix.sources import Activation, Site
+from autofix.source.sites import Activation, Site
 from autofix.tape.graph import Part, Storage
-from autofix.worlds import ALL, Worlds
+from autofix.tape.path_conditions import ALL, Worlds
 
 MAX_NESTING = 4
 # Calls that return no tensor, and keep none.

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import product
 
 from autofix.analysis.functions import own_nodes
-from autofix.runs import Run
+from autofix.execution.harness import Run
 from autofix.safety import flow
 from autofix.safety.doubts import Doubt, doubt, only_traced
 from autofix.safety.effects import Effects, effects_of
-from autofix.sources import Site, Source, statements_in
+from autofix.source.parsing import Source, statements_in
+from autofix.source.sites import Site
 
 JUMPS = (ast.Return, ast.Break, ast.Continue)
 

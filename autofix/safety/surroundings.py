@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from autofix.analysis.functions import own_nodes
+from autofix.execution.harness import Run
 from autofix.faults import Fault
 from autofix.findings import Edit
-from autofix.runs import Run
 from autofix.safety import flow
 from autofix.safety.doubts import Doubt
-from autofix.sources import Site, Source
+from autofix.source.parsing import Source
+from autofix.source.sites import Site
 from autofix.tape.recorder import Tape
 
 # All the names that codemods bring in.

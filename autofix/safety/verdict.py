@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
-from autofix.faults import Candidate, Fault
-from autofix.runs import Run
+from autofix.execution.harness import Run
+from autofix.faults import Fault
+from autofix.repair.candidates import Candidate
 from autofix.safety import surroundings
 from autofix.safety.doubts import Doubt, doubt
-from autofix.worlds import AS_SHIPPED
+from autofix.tape.path_conditions import AS_SHIPPED
 
 
 def ranked(

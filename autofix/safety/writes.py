@@ -10,13 +10,14 @@ from autofix.analysis.functions import own_nodes
 from autofix.analysis.operators import acts_as_tensor
 from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Const, Value, options_of
+from autofix.execution.harness import Run
 from autofix.frameworks import dtypes
 from autofix.frameworks.tensors import tensors_in
-from autofix.runs import Run
 from autofix.safety import callers, flow
 from autofix.safety.doubts import Doubt, doubt, only_traced
 from autofix.safety.observers import Observers, between
-from autofix.sources import Site, Source
+from autofix.source.parsing import Source
+from autofix.source.sites import Site
 from autofix.tape.graph import Write
 
 

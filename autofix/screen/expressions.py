@@ -36,7 +36,7 @@ from autofix.screen.guesses import (
 )
 from autofix.screen.things import Function
 from autofix.screen.walk import Walk
-from autofix.sources import FunctionNode
+from autofix.source.parsing import FunctionNode
 
 MAX_TEXT = 40
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp

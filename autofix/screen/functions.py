@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from autofix.entries import takes_input
+from autofix.execution.entry_points import takes_input
 from autofix.screen import calls, expressions, objects, scopes, statements, writers
 from autofix.screen.guesses import (
     EMPTY_DICTIONARY,
@@ -37,7 +37,7 @@ from autofix.screen.guesses import (
 from autofix.screen.signs import changes_state
 from autofix.screen.things import Class, Context, Function
 from autofix.screen.walk import Effect, Walk
-from autofix.sources import FunctionNode
+from autofix.source.parsing import FunctionNode
 
 if TYPE_CHECKING:
     from autofix.screen.screen import Screen

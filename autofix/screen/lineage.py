@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from autofix.frameworks.names import FRAMEWORKS
-from autofix.namespaces import top_level
 from autofix.screen import scopes
 from autofix.screen.things import Class, Outside
+from autofix.source.imports import top_level
 
 if TYPE_CHECKING:
     from autofix.screen.screen import Screen

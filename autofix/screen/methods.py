@@ -37,7 +37,7 @@ from autofix.screen.guesses import (
 )
 from autofix.screen.things import Class, Instance, Layer, Super
 from autofix.screen.walk import Walk
-from autofix.sources import BACKWARD_CALLS
+from autofix.source.parsing import BACKWARD_CALLS
 
 ADDERS = frozenset({"append", "extend", "insert", "add", "update", "setdefault", "appendleft"})
 REGISTRARS = frozenset(

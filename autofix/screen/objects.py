@@ -25,7 +25,7 @@ from autofix.screen.guesses import (
 from autofix.screen.signs import CALLED_ON_SELF, SET_ON_SELF
 from autofix.screen.things import Class, Context, Function, Instance
 from autofix.screen.walk import Walk
-from autofix.sources import FunctionNode, Source
+from autofix.source.parsing import FunctionNode, Source
 
 if TYPE_CHECKING:
     from autofix.screen.screen import Screen

@@ -6,9 +6,13 @@ import ast
 import os
 from typing import TYPE_CHECKING
 
-from autofix.files import UnreadableError
 from autofix.frameworks.names import MODELLED
-from autofix.namespaces import (
+from autofix.screen import expressions, statements
+from autofix.screen.guesses import LOST, NOTHING, UNKNOWN, Guess, join, just
+from autofix.screen.things import Module, Outside, outside
+from autofix.screen.walk import Walk
+from autofix.source.filesystem import UnreadableError
+from autofix.source.imports import (
     BUILTINS,
     STAR,
     decorates_by_hand,
@@ -16,11 +20,7 @@ from autofix.namespaces import (
     statements_by_name,
     top_level,
 )
-from autofix.screen import expressions, statements
-from autofix.screen.guesses import LOST, NOTHING, UNKNOWN, Guess, join, just
-from autofix.screen.things import Module, Outside, outside
-from autofix.screen.walk import Walk
-from autofix.sources import Source
+from autofix.source.parsing import Source
 
 if TYPE_CHECKING:
     from autofix.screen.screen import Screen

@@ -12,16 +12,16 @@ import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from autofix.entries import ENTRY_METHODS, Entry
+from autofix.execution.entry_points import ENTRY_METHODS, Entry
 from autofix.frameworks.table import table
-from autofix.namespaces import statements_by_name
-from autofix.project import Project
 from autofix.screen import functions, lineage, members, objects, operations, writers
 from autofix.screen.bindings import Bindings
 from autofix.screen.guesses import UNKNOWN, Arguments, Guess, Memory, just
 from autofix.screen.things import Class, Function, Instance
 from autofix.screen.walk import ANYWHERE, Effect, Hazards, Walk
-from autofix.sources import FunctionNode, Source
+from autofix.source.imports import statements_by_name
+from autofix.source.parsing import FunctionNode, Source
+from autofix.source.project import Project
 
 Result = TypeVar("Result")
 

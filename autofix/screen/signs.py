@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from autofix.sources import FunctionNode, statements_in
+from autofix.source.parsing import FunctionNode, statements_in
 
 # Each begins with a literal, which is what makes a search quick.
 UNDERSCORED_CALL = re.compile(r"_\((?<=[a-zA-Z0-9]_\()")

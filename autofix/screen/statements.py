@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from autofix.namespaces import bound_name
 from autofix.screen import expressions, members, objects, operations, scopes
 from autofix.screen.guesses import (
     LOST,
@@ -26,6 +25,7 @@ from autofix.screen.guesses import (
 )
 from autofix.screen.things import Class, Instance
 from autofix.screen.walk import Walk
+from autofix.source.imports import bound_name
 
 
 def walk_block(w: Walk, body: list[ast.stmt]) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from autofix.screen.guesses import Guess, Things, just
-from autofix.sources import FunctionNode, Source
+from autofix.source.parsing import FunctionNode, Source
 
 # What tells one call of a function from another: for each parameter, its things and whether it
 # has memory.

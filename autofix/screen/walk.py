@@ -10,7 +10,7 @@ from autofix.screen.bindings import Bindings
 from autofix.screen.conditions import truth
 from autofix.screen.guesses import FRESH, LEAF, NEEDED, NOTHING, Guess, Memory, join
 from autofix.screen.things import Function
-from autofix.sources import Source
+from autofix.source.parsing import Source
 
 if TYPE_CHECKING:
     from autofix.screen.screen import Screen

@@ -7,7 +7,6 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING
 
-from autofix.namespaces import STAR, statements_by_name
 from autofix.screen import functions, lineage, members, objects, scopes
 from autofix.screen.guesses import Arguments, Keyed, Row
 from autofix.screen.signs import (
@@ -19,7 +18,8 @@ from autofix.screen.signs import (
     surely_writes,
 )
 from autofix.screen.things import Class, Function, Instance, Layer, Module, Partial
-from autofix.sources import Source, statements_in
+from autofix.source.imports import STAR, statements_by_name
+from autofix.source.parsing import Source, statements_in
 
 if TYPE_CHECKING:
     from autofix.screen.screen import Screen

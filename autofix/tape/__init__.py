@@ -1,1 +1,1 @@
-"""The books that autograd keeps, for a program run on paper. Rules read nothing else."""
+"""What autograd would record for a program that the interpreter runs. Rules read nothing else."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.graph import Cut, Edge, Leaf, Node, Write
-from autofix.worlds import Worlds
+from autofix.tape.path_conditions import Worlds
 
 
 @dataclass(eq=False, repr=False, slots=True)

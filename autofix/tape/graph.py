@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from autofix.sources import Site
-from autofix.worlds import Worlds
+from autofix.source.sites import Site
+from autofix.tape.path_conditions import Worlds
 
 if TYPE_CHECKING:
     from autofix.tape.events import Backward, Contribution, Optimizer, Step

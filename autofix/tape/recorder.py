@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from autofix.files import Files
-from autofix.sources import Site
+from autofix.source.filesystem import Files
+from autofix.source.sites import Site
 from autofix.tape.events import (
     Adjustment,
     Backward,
@@ -19,7 +19,7 @@ from autofix.tape.events import (
     Step,
 )
 from autofix.tape.graph import Cut, Edge, Leaf, Node, Storage, Write, leading_to, upstream
-from autofix.worlds import ALL, Worlds
+from autofix.tape.path_conditions import ALL, Worlds
 
 
 @dataclass(frozen=True, slots=True)

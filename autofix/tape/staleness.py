@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, Saved, Write
+from autofix.tape.path_conditions import Worlds
 from autofix.tape.recorder import Tape
-from autofix.worlds import Worlds
 
 
 @dataclass(eq=False, repr=False)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, product
 
-from autofix.sources import Turn
+from autofix.source.sites import Turn
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.graph import Leaf, Node, leading_to, upstream
+from autofix.tape.path_conditions import Worlds
 from autofix.tape.recorder import Tape
-from autofix.worlds import Worlds
 
 
 @dataclass(eq=False, repr=False)

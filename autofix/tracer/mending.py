@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from autofix.faults import SAME_TRAINING
 from autofix.findings import Finding, Report
 from autofix.logs.checking import edited
 from autofix.logs.reader import Crash
+from autofix.repair.candidates import SAME_TRAINING
 from autofix.tracer.proof import Claim, Proof, Prover, Verdict
 from autofix.tracer.suspects import Attempt, Suspect
 from autofix.tracer.trace import Event, Trace, crash_of

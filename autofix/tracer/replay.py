@@ -12,28 +12,29 @@ from typing import Any
 
 from autofix.analysis.machine import Machine
 from autofix.analysis.trace import Sighting, Trace
-from autofix.entries import Entry
-from autofix.faults import Candidate, Fault, Proposal
+from autofix.execution.entry_points import Entry
+from autofix.execution.harness import outcome
+from autofix.faults import Fault
 from autofix.frameworks.library import Frameworks
 from autofix.frameworks.table import table
 from autofix.frameworks.tensors import Tensor
-from autofix.project import Project
 from autofix.repair import overwrites, places
+from autofix.repair.candidates import Candidate, Proposal
 from autofix.rules import (
     gradient_cut,
     leaf_written_in_place,
     saved_tensor_overwritten,
     view_written_in_place,
 )
-from autofix.runs import outcome
 from autofix.safety import verdict
-from autofix.sources import Site
+from autofix.source.project import Project
+from autofix.source.sites import Site
 from autofix.tape.events import Backward, Refusal
 from autofix.tape.graph import Cut, Edge, Node, Saved, Storage, Write
+from autofix.tape.path_conditions import ALL, Conditions
 from autofix.tracer import stale_graphs
 from autofix.tracer.sites import Sites, is_module, operand
 from autofix.tracer.trace import Event
-from autofix.worlds import ALL, Conditions
 from codemods.document import CannotRewriteError
 
 Call = dict[str, Any]  # as the probe's `Call.describe` gives it

@@ -6,9 +6,10 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from autofix.files import UnreadableError
-from autofix.project import Project
-from autofix.sources import Activation, FunctionNode, Site, Source
+from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import FunctionNode, Source
+from autofix.source.project import Project
+from autofix.source.sites import Activation, Site
 from codemods.document import Located
 
 Frame = dict[str, Any]

@@ -11,19 +11,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from autofix.faults import Candidate, Fault, Proposal, Story, edits
+from autofix.faults import Fault, Story
 from autofix.repair import places, shapes
+from autofix.repair.candidates import Candidate, Proposal, edits
 from autofix.repair.carried import TRUNCATED
 from autofix.repair.shared_graphs import DETACHED
 from autofix.rules import graph_freed, stepped_before_backward
 from autofix.rules._stale import StaleGraph
 from autofix.safety import graphs
-from autofix.sources import Site
+from autofix.source.sites import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, Write
+from autofix.tape.path_conditions import ALL
 from autofix.tape.staleness import Stale
 from autofix.tracer.sites import operand
-from autofix.worlds import ALL
 from codemods import arguments, reorder
 
 

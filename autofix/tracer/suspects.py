@@ -6,18 +6,19 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from autofix import reporting
-from autofix.faults import SAME_TRAINING, Fault
-from autofix.files import Files
+from autofix.driver import diagnostics
+from autofix.faults import Fault
 from autofix.findings import Edit, Finding, Fix, Report
 from autofix.logs.checking import LoggedProjects, edited
 from autofix.logs.culprit import RULES, Clues, mentions
-from autofix.project import Project
 from autofix.repair import aliases, overwrites, places
+from autofix.repair.candidates import SAME_TRAINING
 from autofix.repair.carried import TRUNCATED
 from autofix.rules.leaf_written_in_place import LeafWrite
 from autofix.rules.saved_tensor_overwritten import Overwrite
 from autofix.rules.view_written_in_place import ViewWrite
+from autofix.source.filesystem import Files
+from autofix.source.project import Project
 from autofix.tape.graph import Write
 from autofix.tracer.proof import Claim
 from autofix.tracer.replay import Replay
@@ -107,7 +108,7 @@ class Suspect:
 
 
 def _finding(fault: Fault) -> Finding:
-    finding = reporting.finding(fault, None)
+    finding = diagnostics.finding(fault, None)
     leaf = fault.refusal.leaf if isinstance(fault, LeafWrite) else None
     # The probe does not see where a parameter is made.
     return replace(finding, related=()) if leaf and not leaf.marked else finding

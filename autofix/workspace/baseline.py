@@ -8,8 +8,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from autofix.files import UnreadableError
 from autofix.findings import Finding, Report
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import read_bytes
 from autofix.workspace.encoding import plain_text
 from autofix.workspace.limits import MAX_BASELINE_BYTES, TOO_DEEP

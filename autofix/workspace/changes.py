@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from autofix.files import UnwritableError
 from autofix.findings import FileError, Finding
+from autofix.source.filesystem import UnwritableError
 from autofix.workspace.disk import Disk
 
 

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Mapping
 
-from autofix.files import UnreadableError
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.documents import Document, open_document, size_limit
 from autofix.workspace.limits import TooLargeError
 

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from autofix.files import UnreadableError
+from autofix.source.filesystem import UnreadableError
 
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",

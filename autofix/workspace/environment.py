@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from autofix.files import UnreadableError
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import read_bytes
 from autofix.workspace.encoding import plain_text
 from autofix.workspace.limits import MAX_SETTINGS_BYTES

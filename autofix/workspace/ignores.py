@@ -7,8 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from autofix.files import UnreadableError
 from autofix.findings import FileError
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import read_bytes
 from autofix.workspace.encoding import plain_text
 from autofix.workspace.limits import MAX_IGNORES_BYTES

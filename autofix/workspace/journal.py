@@ -16,8 +16,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from autofix.files import UnreadableError
 from autofix.findings import FileError
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.changes import Batch, Change
 from autofix.workspace.disk import cause, read_bytes
 from autofix.workspace.paths import ancestors, is_within, project_root, relative
@@ -111,7 +111,7 @@ class Journal:
                 outcome.errors.append(failure.error)
                 if _is_partly_new(batch):  # the failed write could not be taken back either
                     kept.append(batch)
-        self._settle(entry, kept)
+        self._keep_only(entry, kept)
         return outcome
 
     def _undo(self, path: str) -> Outcome:
@@ -128,10 +128,10 @@ class Journal:
             except WriteError as failure:
                 outcome.errors.append(failure.error)
                 kept.append(batch)
-        self._settle(entry, kept)
+        self._keep_only(entry, kept)
         return outcome
 
-    def _settle(self, entry: Entry, batches: Sequence[Batch]) -> None:
+    def _keep_only(self, entry: Entry, batches: Sequence[Batch]) -> None:
         if not batches:
             os.unlink(entry.path)
             return

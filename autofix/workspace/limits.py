@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from autofix.files import UnreadableError
+from autofix.source.filesystem import UnreadableError
 
 MIB = 2**20
 

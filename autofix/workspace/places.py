@@ -7,8 +7,8 @@ import re
 from bisect import bisect_right
 from typing import NamedTuple
 
-from autofix.files import UnreadableError
 from autofix.findings import Edit, Span
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import Disk
 from autofix.workspace.documents import line_starts
 from autofix.workspace.paths import is_within, relative

@@ -9,10 +9,10 @@ from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
 
 from autofix import engine
-from autofix.files import Files, Overlay
 from autofix.findings import Coverage, Finding, Report
-from autofix.project import Host
 from autofix.rules import all_rules
+from autofix.source.filesystem import Files, Overlay
+from autofix.source.project import Host
 from autofix.workspace.bounds import Bounds
 from autofix.workspace.discovery import discover
 from autofix.workspace.environment import find_libraries

@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from autofix.files import UnreadableError
 from autofix.findings import FileError
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.disk import read_bytes
 from autofix.workspace.encoding import plain_text
 from autofix.workspace.limits import MAX_KEY_PARTS, MAX_SETTINGS_BYTES, TOO_DEEP

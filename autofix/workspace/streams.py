@@ -8,7 +8,7 @@ import stat
 import sys
 from typing import BinaryIO
 
-from autofix.files import UnreadableError, UnwritableError
+from autofix.source.filesystem import UnreadableError, UnwritableError
 from autofix.workspace.disk import cause
 from autofix.workspace.limits import TooLargeError
 

@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from autofix.files import UnreadableError
 from autofix.findings import FileError
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.changes import Change
 from autofix.workspace.disk import cause, read_bytes
 

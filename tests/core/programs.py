@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from autofix import engine
-from autofix.files import Overlay
+from autofix.source.filesystem import Overlay
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 ROOT = Path(os.path.abspath("/project"))

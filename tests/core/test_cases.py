@@ -39,6 +39,22 @@ KNOWN_MISSES = {
     "sliced-sequential-run-for-effect": "the saver and the write lie in one Sequential",
     "subclass-unrolls-the-carried-step": "not found",
     "yield-between-the-two-updates": "the generator runs ahead of its consumer",
+    "shrink-result-feeds-sparsity-penalty": "the write is both an update and part of the pass",
+    "singledispatch-writes-list-items": "`functools.singledispatch` is not followed",
+    "update-returned-by-lambda-rule": "a lambda has no room for `no_grad`",
+    "anchor-built-before-loop-from-trained-weights": "to build it again would draw other noise",
+    "argument-is-a-row-of-epoch-table": "only a caller outside the checked file shows the fault",
+    "class-counts-kept-by-other-file": "only a caller outside the checked file shows the fault",
+    "degree-printed-by-unchecked-report": "only a caller outside the checked file shows the fault",
+    "budget-passed-through-itertools-repeat": "not found",
+    "coroutine-receives-the-mask-by-send": "a generator's `send` is not followed",
+    "gan-names-but-one-joint-step": "the first pass is taken for a leak into the second step",
+    "manual-step-argument-runs-backward": "the update's own operand needs gradients",
+    "manual-step-line-also-computes-next-loss": "the update shares its line with a loss",
+    "match-statement-captures-the-feature": "a sequence pattern binds unknown values",
+    "optional-context-binds-the-activation": "`nullcontext` is not followed",
+    "paddle-state-flushed-every-second-batch": "the state has to be cut at every second batch",
+    "pruning-mask-written-in-return-expression": "the write is part of the returned expression",
 }
 # Their main.py is right, and another script of theirs has a real fault.
 RIGHT_IN_PART = ["apply-on-train-py-only-breaks-eval", "helper-procedure-in-serving-function"]
@@ -92,7 +108,7 @@ def test_no_repair_does_harm(name, is_right):
         assert outcome.repaired in judged or is_right(case, outcome.repaired)
 
 
-@pytest.mark.parametrize(("cases", "least"), [(CASES, 49), (TRAPS, 120)], ids=["cases", "traps"])
+@pytest.mark.parametrize(("cases", "least"), [(CASES, 49), (TRAPS, 197)], ids=["cases", "traps"])
 def test_safe_fixes_alone_repair_most_faults(cases, least):
     assert sum(each.safe_outcome.repaired != each.program for each in cases.values()) >= least
 

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from autofix import crew, engine, project
-from autofix.files import Overlay
+from autofix import engine
+from autofix.driver import pool
+from autofix.source import project
+from autofix.source.filesystem import Overlay
 from autofix.workspace.disk import Disk
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -106,7 +108,7 @@ def test_a_system_without_processes_gets_the_same_report(paths, alone, monkeypat
     def refuse(*arguments):
         raise NotImplementedError
 
-    monkeypatch.setattr(crew, "ParallelCrew", refuse)
+    monkeypatch.setattr(pool, "ParallelPool", refuse)
     assert in_parallel(Disk(), paths) == alone
 
 
@@ -131,5 +133,5 @@ def test_a_pool_that_cannot_start_its_thread_gets_no_more_work(paths, alone, mon
 
 def test_under_a_cap_on_memory_one_process_keeps_fewer_trees(paths, alone, monkeypatch):
     monkeypatch.setattr(engine, "memory_cap", lambda: 3000 * engine.BYTES_PER_CHARACTER)
-    monkeypatch.setattr(crew, "ParallelCrew", None)
+    monkeypatch.setattr(pool, "ParallelPool", None)
     assert in_parallel(Disk(), paths) == alone

@@ -8,14 +8,14 @@ import pytest
 ROOT = Path(__file__).parents[2]
 ROWS = [
     {"codemods"},
-    {"findings", "files", "headings", "nesting", "sources", "project", "namespaces", "worlds"},
+    {"findings", "source"},
     {"tape"},
     {"analysis"},
     {"frameworks"},
-    {"entries", "screen", "runs", "sketches"},
+    {"execution", "screen", "sketches"},
     {"faults", "safety", "repair"},
     {"rules"},
-    {"reporting", "collector", "outcomes", "inspection", "crew", "survey", "engine"},
+    {"driver", "engine"},
 ]
 SHELLS = len(ROWS)
 

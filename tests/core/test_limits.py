@@ -4,11 +4,12 @@ import os
 
 import pytest
 
-from autofix import engine, runs
-from autofix.files import Overlay
-from autofix.nesting import MAX_NESTING
-from autofix.project import Host
+from autofix import engine
+from autofix.execution import harness
 from autofix.repair import plans, search
+from autofix.source.depth_limit import MAX_NESTING
+from autofix.source.filesystem import Overlay
+from autofix.source.project import Host
 from benchmarks.speed import programs
 
 FOLDER = os.path.abspath("/project")
@@ -102,13 +103,13 @@ def test_what_a_loop_does_for_a_late_row_of_a_table_is_still_seen():
     ids=["comparison", "zip"],
 )
 def test_work_within_one_expression_counts_against_the_limit(code, monkeypatch):
-    monkeypatch.setattr(runs, "PROGRAM_BUDGET", 5000)
+    monkeypatch.setattr(harness, "PROGRAM_BUDGET", 5000)
     (error,) = check({"main.py": FAULTY.format(deep=code)}).errors
     assert "the work limit" in error.message
 
 
 def test_a_run_that_is_cut_short_names_its_file_and_the_limit(monkeypatch):
-    monkeypatch.setattr(runs, "PROGRAM_BUDGET", 5000)
+    monkeypatch.setattr(harness, "PROGRAM_BUDGET", 5000)
     (error,) = check(programs.forking_calls(30)).errors
     assert error.path == MAIN
     assert "the work limit of 5,000 expressions" in error.message
@@ -140,7 +141,7 @@ def test_tangled_right_programs_are_followed_to_their_end(write, size):
 @pytest.fixture
 def search_runs(monkeypatch):
     made = []
-    monkeypatch.setattr(search, "run", lambda *given: made.append(given) or runs.run(*given))
+    monkeypatch.setattr(search, "run", lambda *given: made.append(given) or harness.run(*given))
     return made
 
 

@@ -6,9 +6,9 @@ import sys
 import weakref
 
 from autofix import engine
-from autofix.files import Overlay
-from autofix.project import Project
 from autofix.repair import reparsing
+from autofix.source.filesystem import Overlay
+from autofix.source.project import Project
 from benchmarks.speed import programs
 
 # In a process of its own, since a sweep waits for the whole heap to grow.

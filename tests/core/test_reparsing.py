@@ -7,7 +7,7 @@ import pytest
 
 from autofix.findings import Edit, apply_edits
 from autofix.repair.reparsing import edited
-from autofix.sources import Source
+from autofix.source.parsing import Source
 
 TEXT = '''\
 """Text."""

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from autofix import engine
-from autofix.files import Overlay
-from autofix.inspection import Inspector
+from autofix.driver.tasks import networks
+from autofix.source.filesystem import Overlay
 from autofix.workspace.disk import Disk
 
 PROJECTS = Path(__file__).parents[2] / "fixtures" / "uncalled"
@@ -42,7 +42,7 @@ def test_a_project_is_judged_as_the_framework_judges_it(name):
 @pytest.mark.parametrize("name", LABELS)
 def test_running_every_module_in_full_finds_the_same(name, monkeypatch):
     screened = check(name)
-    monkeypatch.setattr(Inspector, "_may_fail", lambda *arguments: True)
+    monkeypatch.setattr(networks, "_may_fail", lambda *arguments: True)
     assert check(name).findings == screened.findings
 
 

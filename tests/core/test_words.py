@@ -3,8 +3,8 @@
 import pytest
 from programs import check
 
-from autofix.entries import may_train, takes_input, takes_tensor
-from autofix.sources import Source
+from autofix.execution.entry_points import may_train, takes_input, takes_tensor
+from autofix.source.parsing import Source
 
 NETWORK = """\
 import torch

@@ -12,9 +12,9 @@ from founding import LOOP, MODEL, notebook, repaired, save_notebook, sources
 from IPython.core.inputtransformer2 import TransformerManager
 
 from autofix.cli import invoke
-from autofix.files import UnreadableError, UnwritableError
 from autofix.notebooks.ipynb import Notebook
 from autofix.notebooks.program import Program
+from autofix.source.filesystem import UnreadableError, UnwritableError
 
 # Each `v0` is Python that has to be seen, and each `hidden` belongs to IPython.
 STATEMENTS = [

@@ -220,7 +220,7 @@ def test_texts_that_are_no_files_are_checked_apart_from_the_disk(editor, put):
 
 @pytest.mark.parametrize(
     ("broken", "files"),
-    [("autofix.inspection.run", "first.files"), ("autofix.engine.check", "first")],
+    [("autofix.execution.harness.run", "first.files"), ("autofix.engine.check", "first")],
 )
 def test_a_failure_of_the_analysis_costs_one_check(broken, files, put):
     module, name = broken.rsplit(".", 1)

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 
 from autofix import engine
-from autofix.files import Overlay
+from autofix.source.filesystem import Overlay
 from tests.generated.running import agree, run, run_out_of_place
 from tests.generated.training_programs import trains_like_any
 

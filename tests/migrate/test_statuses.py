@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from autofix import runs
+from autofix.execution import harness
 from tests.migrate import lab
 from tests.migrate.lab import BRANCH, commit, git
 
@@ -40,7 +40,7 @@ def test_unseen_training_is_not_clean(top, migrate, name, content, note):
 
 
 def test_a_run_that_is_cut_short_is_not_clean(top, migrate, monkeypatch):
-    monkeypatch.setattr(runs, "PROGRAM_BUDGET", 50)
+    monkeypatch.setattr(harness, "PROGRAM_BUDGET", 50)
     lab.create(top / "repo", {"main.py": "print(1 + 1)\n" * 100})
     run = migrate("repo")
     assert run.status == "incomplete"

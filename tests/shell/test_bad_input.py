@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from autofix.files import UnreadableError
 from autofix.migrate.lists import listed
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace import limits
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs FIFOs and links")

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from autofix.files import UnreadableError
 from autofix.findings import Edit, Finding, Fix, Span, apply_edits
 from autofix.output.patch import patch, patch_folder
+from autofix.source.filesystem import UnreadableError
 from autofix.workspace.changes import plan_batches
 from autofix.workspace.disk import Disk
 from autofix.workspace.limits import MAX_SOURCE_BYTES

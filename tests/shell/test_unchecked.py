@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from autofix import runs
+from autofix.execution import harness
 
 
 @pytest.fixture
 def cut_short(put, example, monkeypatch):
     """A script that uses up the work limit, beside one with a fault."""
-    monkeypatch.setattr(runs, "PROGRAM_BUDGET", 5000)
+    monkeypatch.setattr(harness, "PROGRAM_BUDGET", 5000)
     put("long.py", "print(1 + 1)\n" * 5000 + example.read_text())
 
 

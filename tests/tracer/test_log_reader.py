@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from autofix.files import Overlay
 from autofix.logs.advice import advise
 from autofix.logs.culprit import Clues
 from autofix.logs.pasted import decode
 from autofix.logs.reader import NoErrorInLog, read_log
+from autofix.source.filesystem import Overlay
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 EXPECTED = tomllib.loads((FIXTURES / "logs/expected.toml").read_text(encoding="utf-8"))

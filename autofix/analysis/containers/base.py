@@ -11,7 +11,8 @@ from autofix.analysis.values import (
     choose,
     union,
 )
-from autofix.worlds import ALL, Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Machine

@@ -32,7 +32,8 @@ from autofix.analysis.values import (
     options_of,
     presence,
 )
-from autofix.worlds import ALL, Worlds, coin, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds, coin
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Machine
@@ -83,10 +84,10 @@ class Dict(Container):
         return ALL if hasattr(dict, name) else 0
 
     def _entry(self, m: Machine, key: Value) -> Value | None:
-        if _key(key) not in self.entries and self.registry and not m.imports_settled:
+        if _key(key) not in self.entries and self.registry and not m.import_effects_ran:
             from autofix.analysis import modules
 
-            modules.settle_imports(m)  # a decorator in a module not yet run may register it
+            modules.run_import_effects(m)  # a decorator in a module not yet run may register it
         entry = self.entries.get(_key(key))
         return entry[1] if entry else None
 

@@ -33,7 +33,8 @@ from autofix.analysis.values import (
     narrow,
     union,
 )
-from autofix.worlds import ALL, Worlds, mix, word
+from autofix.tape.numbering import mix, word
+from autofix.tape.path_conditions import ALL, Worlds
 
 if TYPE_CHECKING:
     from autofix.analysis.machine import Machine
@@ -139,8 +140,8 @@ class List(Container):
     def _index(self, key: Value) -> int | None:
         if isinstance(key, Count):
             # A later turn of an abridged loop could be at any item of a full list.
-            settled = key.exact or not self.exact or len(self.entries) <= 2
-            return key.index if settled else None
+            is_known = key.exact or not self.exact or len(self.entries) <= 2
+            return key.index if is_known else None
         index: int | None = known(key, int)
         return index
 
@@ -282,7 +283,7 @@ class List(Container):
             case _ if not isinstance(self.attribute(m, name), Method):
                 return self.attribute(m, name).call(m, args)
             case _:
-                m.blunders |= set() if self.has_attribute(m, name) else {f"{self.kind}.{name}"}
+                m.lookup_errors |= set() if self.has_attribute(m, name) else {f"{self.kind}.{name}"}
                 return Unknown(mix(self.fingerprint(), word(name), args.fingerprint()))
         return NONE
 

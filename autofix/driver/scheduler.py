@@ -1,28 +1,27 @@
-"""Has the entries of a set of files run, best informed first, and gathers their findings."""
+"""Orders the tasks of a check, those that know real callers first, and gathers their findings."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from autofix.crew import Crew
-from autofix.entries import Entry
+from autofix.driver.pool import Pool
+from autofix.driver.results import Exercised, Found, Identity, Position, Result
+from autofix.driver.tasks import networks, programs, repairs
+from autofix.execution.entry_points import MAX_OTHER_USERS, Entry
 from autofix.findings import Coverage, FileError, Finding, Report
-from autofix.inspection import MAX_OTHER_USERS, Inspector
-from autofix.outcomes import Found, Identity, Outcome, Position, Shown
 
 
-class Survey:
-    def __init__(self, crew: Crew, fixes: bool) -> None:
-        self.crew = crew
+class Scheduler:
+    def __init__(self, pool: Pool, fixes: bool) -> None:
+        self.pool = pool
         self.fixes = fixes
-        self.checked: frozenset[str] = frozenset()
         self.findings: dict[Identity, Finding] = {}
         self.unrepaired: list[tuple[Found, set[Identity]]] = []  # with what each found first
         self.retry: set[Identity] = set()  # findings that a run cut short could not repair
         self.errors: set[FileError] = set()
         self.users: dict[str, list[Entry]] = {}  # the programs that run each file's functions
-        self.settled: dict[str, set[Position]] = defaultdict(set)
+        self.covered: dict[str, set[Position]] = defaultdict(set)
         self.reached: dict[str, set[Position]] = defaultdict(set)
         self.followed: set[tuple[str, Position]] = set()
         self.backwards: set[tuple[str, Position]] = set()
@@ -31,19 +30,19 @@ class Survey:
         self.gaps: set[FileError] = set()
 
     def check(self, paths: Sequence[str], progress: Callable[[str], None]) -> Report:
-        training, self.checked = [], frozenset(paths)
-        scripts = self.crew.start(Inspector.script, paths, lambda path: (path,))
-        for path, outcome in zip(paths, scripts, strict=True):
-            self._take(outcome)
-            training += [path] if outcome.may_train and not outcome.errors else []
-        trainers = self.crew.start(Inspector.trainers, training, self._knowing)
+        training = []
+        scripts = self.pool.start(programs.run_script, paths, lambda path: (path,))
+        for path, result in zip(paths, scripts, strict=True):
+            self._take(result)
+            training += [path] if result.may_train and not result.errors else []
+        trainers = self.pool.start(programs.run_trainers, training, self._with_exercised)
         sound = self._sound(paths)
-        networks = self.crew.start(Inspector.networks, sound, self._knowing)
-        for outcome in trainers:
-            self._take(outcome)
+        unused = self.pool.start(networks.run_networks, sound, self._with_exercised)
+        for result in trainers:
+            self._take(result)
         self._repair()
-        for path, outcome in zip(sound, networks, strict=True):
-            self._take(outcome)
+        for path, result in zip(sound, unused, strict=True):
+            self._take(result)
             progress(path)
         self._repair()
         return self._report(paths)
@@ -52,46 +51,46 @@ class Survey:
         failed = {error.path for error in self.errors}
         return [path for path in paths if path not in failed]
 
-    def _knowing(self, path: str) -> tuple[str, Shown]:
-        return path, Shown(frozenset(self.settled[path]), frozenset(self.reached[path]))
+    def _with_exercised(self, path: str) -> tuple[str, Exercised]:
+        return path, Exercised(frozenset(self.covered[path]), frozenset(self.reached[path]))
 
-    def _take(self, outcome: Outcome) -> None:
-        self.errors.update(outcome.errors)
-        self.entries += outcome.entries
-        self.out_of_budget += outcome.out_of_budget
-        self.cut_short |= outcome.cut_short
-        self.gaps |= outcome.gaps
-        self.followed |= outcome.followed
-        self.backwards |= outcome.backwards
-        for path, position in outcome.settled:
-            self.settled[path].add(position)
-        for path, position in outcome.reached:
+    def _take(self, result: Result) -> None:
+        self.errors.update(result.errors)
+        self.entries += result.entries
+        self.out_of_budget += result.out_of_budget
+        self.cut_short |= result.cut_short
+        self.gaps |= result.gaps
+        self.followed |= result.followed
+        self.backwards |= result.backwards
+        for path, position in result.covered:
+            self.covered[path].add(position)
+        for path, position in result.reached:
             self.reached[path].add(position)
-        for path, entry in outcome.uses:
+        for path, entry in result.uses:
             if len(users := self.users.setdefault(path, [])) <= MAX_OTHER_USERS:
                 users.append(entry)
-        for found in outcome.found:
+        for found in result.found:
             new = {key: each for key, each in found.findings.items() if key not in self.findings}
             self.unrepaired.append((found, set(new)))
             self.findings |= new
 
     def _repair(self) -> None:
         waiting, self.unrepaired = self.unrepaired if self.fixes else [], []
-        for outcome in self.crew.start(Inspector.repairs, waiting, self._wanted, batch=1):
-            self._take(outcome)
-            for identity, (finding, retry_in) in outcome.repairs.items():
+        for result in self.pool.start(repairs.search_repairs, waiting, self._wanted, batch=1):
+            self._take(result)
+            for identity, (finding, retry_in) in result.repairs.items():
                 if finding.fix or identity not in self.retry:
                     self.findings[identity] = finding
                 self.retry.discard(identity)
                 if retry_in:
                     self.retry.add(identity)
-                    self.settled[retry_in[0]].discard(retry_in[1])
+                    self.covered[retry_in[0]].discard(retry_in[1])
 
     def _wanted(self, faulty: tuple[Found, set[Identity]]) -> tuple[object, ...] | None:
         found, first = faulty
         wanted = first | (self.retry & found.findings.keys())
         users = {path: self.users[path] for path in found.checksums if path in self.users}
-        return (found, wanted, users, self.checked) if wanted else None
+        return (found, wanted, users) if wanted else None
 
     def _report(self, paths: Sequence[str]) -> Report:
         followed = len(self.backwards & self.followed)

@@ -7,8 +7,8 @@ import builtins
 import os
 from collections.abc import Iterator
 
-from autofix.project import Project
-from autofix.sources import Source
+from autofix.source.parsing import Source
+from autofix.source.project import Project
 
 STAR = "*"
 BUILTINS = frozenset(dir(builtins))
@@ -73,6 +73,15 @@ def statements_by_name(source: Source) -> dict[str, list[int]]:
             for name in dict.fromkeys(n for each in top_level([outer]) for n in _touched(each)):
                 source.definitions.setdefault(name, []).append(index)
     return source.definitions
+
+
+def exports(source: Source, name: str) -> bool:
+    """Whether the file defines a function or a class of this name, which `import *` takes."""
+    body, index = source.tree.body, statements_by_name(source)
+    if not any(getattr(body[at], "name", "") == name for at in index.get(name, ())):
+        return False
+    listed = [node for at in index.get("__all__", ()) for node in ast.walk(body[at])]
+    return any(getattr(e, "value", "") == name for e in listed) if listed else name[0] != "_"
 
 
 def decorates_by_hand(source: Source, statement: ast.stmt) -> ast.expr | None:

@@ -41,13 +41,3 @@ def _sweep_after_earlier_checks() -> None:
     elif sys.getallocatedblocks() >= _blocks_in_use * GROWTH_BEFORE_A_SWEEP:
         gc.collect()
         _blocks_in_use = sys.getallocatedblocks()
-
-
-def keep_all() -> None:
-    """What exists now is not looked at again. Its reference counts can still free it."""
-    gc.freeze()
-
-
-def collect() -> None:
-    """After runs of the interpreter, which leave cycles."""
-    gc.collect()

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
-from autofix.files import Files, Overlay, UnreadableError
-from autofix.sources import Site, Source, surely_parses
+from autofix.source.filesystem import Files, Overlay, UnreadableError
+from autofix.source.parsing import Source, surely_parses
+from autofix.source.sites import Site
 
 ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg")
 # Without a marker, imports are looked for this many folders above a file.

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from autofix.driver.results import Identity
+from autofix.execution.harness import Run
 from autofix.faults import Fault, Rule
 from autofix.findings import Finding, Fix, Note
-from autofix.runs import Run
 from autofix.safety.surroundings import is_expected
-from autofix.sources import Site
+from autofix.source.sites import Site
 
 SUPPRESSION = re.compile(r"#\s*autofix:\s*ignore(?:\[([^\]]*)\]|(?![\w\[]))")
 
@@ -20,13 +21,13 @@ def detect(run: Run, rules: Iterable[Rule]) -> list[Fault]:
     for rule in rules:
         for fault in rule.find(run.tape):
             fault.rule = rule.name
-            identity = (rule.name, fault.site.node, *(site.node for site in fault.identity()))
-            if identity in found:
-                found[identity].worlds |= fault.worlds
+            key = (rule.name, fault.site.node, *(site.node for site in fault.identity()))
+            if key in found:
+                found[key].worlds |= fault.worlds
             elif not (
                 fault.site.source.library or _is_suppressed(fault) or is_expected(fault, run.tape)
             ):
-                found[identity] = fault
+                found[key] = fault
     return sorted(
         found.values(), key=lambda fault: (not fault.harmful, not fault.raises, not fault.local)
     )
@@ -54,3 +55,8 @@ def finding(fault: Fault, fix: Fix | None, advice: str = "") -> Finding:
     return Finding(
         fault.rule, fault.site.span, story.message, story.label, tuple(notes), fix, advice
     )
+
+
+def identity(fault: Fault) -> Identity:
+    """Equal for the same fault in the runs of different programs and processes."""
+    return fault.rule, fault.site.span, *(site.span for site in fault.identity())

@@ -1,4 +1,4 @@
-"""Does the pieces of a check in order, or ahead of time in other processes."""
+"""Does the tasks of a check in order, or ahead of time in other processes."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from autofix import collector
-from autofix.inspection import Inspector
-from autofix.outcomes import Outcome
+from autofix.driver import garbage
+from autofix.driver.results import Result
+from autofix.driver.worker import Worker
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 Item = TypeVar("Item")
-Piece = Callable[..., Outcome]  # a method of Inspector
+Task = Callable[..., Result]  # takes a Worker first
 Arguments = tuple[Any, ...] | None  # None when there is nothing to do
 
 # Neighbours import alike, so a process takes several at once.
@@ -24,109 +24,109 @@ MAX_BATCH = 24
 BATCHES_EACH = 16
 
 
-class Crew:
+class Pool:
     """One process."""
 
-    def __init__(self, make_inspector: Callable[[], Inspector]) -> None:
-        self.inspector = make_inspector()
+    def __init__(self, make_worker: Callable[[], Worker]) -> None:
+        self.worker = make_worker()
 
     def start(
         self,
-        piece: Piece,
+        task: Task,
         items: Sequence[Item],
         arguments: Callable[[Item], Arguments],
         batch: int = MAX_BATCH,
-    ) -> Iterator[Outcome]:
-        """Each outcome is for the arguments as they are when it is taken."""
-        return (_do(self.inspector, piece, arguments(item)) for item in items)
+    ) -> Iterator[Result]:
+        """Each result is for the arguments as they are when it is taken."""
+        return (_do(self.worker, task, arguments(item)) for item in items)
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         pass
 
 
-class ParallelCrew(Crew):
+class ParallelPool(Pool):
     """Works ahead with the arguments as they are at the start, and again where they change.
 
-    So the outcomes are those of one process, however many there are.
+    So the results are those of one process, however many there are.
     """
 
-    def __init__(self, make_inspector: Callable[[], Inspector], jobs: int) -> None:
+    def __init__(self, make_worker: Callable[[], Worker], jobs: int) -> None:
         from concurrent.futures import ProcessPoolExecutor
 
-        super().__init__(make_inspector)
+        super().__init__(make_worker)
         self.jobs = jobs
         self.has_failed = False
-        self.pool = ProcessPoolExecutor(jobs, initializer=_join, initargs=(make_inspector,))
+        self.executor = ProcessPoolExecutor(jobs, initializer=_join, initargs=(make_worker,))
 
     def start(
         self,
-        piece: Piece,
+        task: Task,
         items: Sequence[Item],
         arguments: Callable[[Item], Arguments],
         batch: int = MAX_BATCH,
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[Result]:
         size = max(1, min(batch, len(items) // (self.jobs * BATCHES_EACH)))
         expected = [arguments(item) for item in items]
         futures = [
-            self._submit(piece, expected[at : at + size]) for at in range(0, len(items), size)
+            self._submit(task, expected[at : at + size]) for at in range(0, len(items), size)
         ]
 
-        def outcomes() -> Iterator[Outcome]:
+        def results() -> Iterator[Result]:
             for index, item in enumerate(items):
                 now, future = arguments(item), futures[index // size]
                 if future and now == expected[index] and not future.exception():
-                    outcome = future.result()[index % size]
-                    if all(map(self.inspector.sees_the_same, outcome.found)):
-                        yield outcome
+                    result = future.result()[index % size]
+                    if all(map(self.worker.sees_the_same, result.found)):
+                        yield result
                         continue
-                yield _do(self.inspector, piece, now)
+                yield _do(self.worker, task, now)
 
-        return outcomes()
+        return results()
 
-    def _submit(self, piece: Piece, batch: list[Arguments]) -> Future[list[Outcome]] | None:
+    def _submit(self, task: Task, batch: list[Arguments]) -> Future[list[Result]] | None:
         """Without processes, as in some sandboxes or after one was killed, we do the work."""
         try:
-            return None if self.has_failed else self.pool.submit(_do_batch, piece, batch)
+            return None if self.has_failed else self.executor.submit(_do_batch, task, batch)
         except (OSError, RuntimeError):
-            self.has_failed = True  # a later piece might be taken, and never done
+            self.has_failed = True  # a later task might be taken, and never done
             return None
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         import multiprocessing
 
-        # Waiting would cost the time that they take to end a piece, and to free their trees.
-        ours = set(self.pool._processes or ())
+        # Waiting would cost the time that they take to end a task, and to free their trees.
+        ours = set(self.executor._processes or ())
         for process in multiprocessing.active_children():
             if process.pid in ours:
                 process.kill()
-        if results := getattr(self.pool, "_result_queue", None):
+        if results := getattr(self.executor, "_result_queue", None):
             results._writer.close()  # or the pool would wait for the rest of a result
-        self.pool.shutdown(wait=not self.has_failed, cancel_futures=True)
+        self.executor.shutdown(wait=not self.has_failed, cancel_futures=True)
 
 
-def hire(make_inspector: Callable[[], Inspector], jobs: int) -> Crew:
+def open_pool(make_worker: Callable[[], Worker], jobs: int) -> Pool:
     if jobs > 1:
         with suppress(OSError, NotImplementedError):  # some sandboxes have no semaphores
-            return ParallelCrew(make_inspector, jobs)
-    return Crew(make_inspector)
+            return ParallelPool(make_worker, jobs)
+    return Pool(make_worker)
 
 
-def _do(inspector: Inspector, piece: Piece, arguments: Arguments) -> Outcome:
-    return Outcome() if arguments is None else piece(inspector, *arguments)
+def _do(worker: Worker, task: Task, arguments: Arguments) -> Result:
+    return Result() if arguments is None else task(worker, *arguments)
 
 
-_inspector: Inspector  # of a process that has joined
+_worker: Worker  # of a process that has joined
 
 
-def _join(make_inspector: Callable[[], Inspector]) -> None:
+def _join(make_worker: Callable[[], Worker]) -> None:
     import signal
     from threading import Thread
 
-    global _inspector
+    global _worker
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process ends the others
     Thread(target=_leave_with_parent, daemon=True).start()
-    collector.restrain()
-    _inspector = make_inspector()
+    garbage.restrain()
+    _worker = make_worker()
 
 
 def _leave_with_parent() -> None:
@@ -138,8 +138,8 @@ def _leave_with_parent() -> None:
         os._exit(1)
 
 
-def _do_batch(piece: Piece, batch: list[Arguments]) -> list[Outcome]:
-    return [_do(_inspector, piece, each) for each in batch]
+def _do_batch(task: Task, batch: list[Arguments]) -> list[Result]:
+    return [_do(_worker, task, each) for each in batch]
 
 
 def usable_cores() -> int:

@@ -7,9 +7,10 @@ and a set that is not empty holds a witness that its conditions can all be true 
 
 from __future__ import annotations
 
-import zlib
 from functools import lru_cache
 from hashlib import shake_128
+
+from autofix.tape.numbering import mix
 
 Worlds = int
 
@@ -17,16 +18,6 @@ WORLD_COUNT = 2048
 ALL: Worlds = (1 << WORLD_COUNT) - 1
 # In this half, options and flags keep the defaults that the source gives them.
 AS_SHIPPED: Worlds = (1 << WORLD_COUNT // 2) - 1
-
-
-def mix(*numbers: int) -> int:
-    """Number a value by what it is made from. Equal in every process, unlike a string's hash."""
-    return hash(numbers)
-
-
-@lru_cache(maxsize=1 << 16)
-def word(text: str) -> int:
-    return zlib.crc32(text.encode(errors="replace"))
 
 
 @lru_cache(maxsize=1 << 14)

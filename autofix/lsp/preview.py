@@ -41,7 +41,7 @@ class _Change:
         )
 
 
-def glance(group: Group, snapshot: Snapshot, host: EditorHost) -> list[Finding] | None:
+def preview(group: Group, snapshot: Snapshot, host: EditorHost) -> list[Finding] | None:
     """What the group's findings likely are now, or None if only the whole check can tell."""
     change = _only_change(group, snapshot) if group.work > FELT_WORK else None
     if change is None:
@@ -51,7 +51,7 @@ def glance(group: Group, snapshot: Snapshot, host: EditorHost) -> list[Finding] 
         return None
     host.limit = host.work + MAX_WORK
     try:
-        found = engine.glance(snapshot, change.path, change.new, options)
+        found = engine.check_classes(snapshot, change.path, change.new, options)
     except Abandoned:
         return None
     finally:

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from autofix.files import UnreadableError
-from autofix.sources import BACKWARD_CALLS, MAY_CALL_BACKWARD, Source, last_name, parse
+from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import (
+    BACKWARD_CALLS,
+    MAY_CALL_BACKWARD,
+    Source,
+    last_name,
+    parse,
+    statements_in,
+)
+from autofix.source.project import Project
 
+MAX_OTHER_USERS = 3  # of a file, that are run to confirm a finding or prove a repair
 ENTRY_METHODS = ("forward", "__call__")
 WHOLE_NUMBER_TYPES = ("LongTensor", "Long")
 TENSOR_TYPES = ("Tensor", "FloatTensor", "DoubleTensor", "HalfTensor", "BFloat16Tensor")
@@ -69,6 +79,38 @@ def is_script(source: Source, in_package: bool) -> bool:
     calls = (node.func for each in acts for node in ast.walk(each) if isinstance(node, ast.Call))
     return any(
         getattr(f, "id", "") in own or getattr(f, "attr", "") in BACKWARD_CALLS for f in calls
+    )
+
+
+def scripts_using(project: Project, path: str, checked: Collection[str]) -> list[Entry]:
+    """The project's scripts, outside the checked files, that may import this file."""
+    everything = project.files_under(project.root_of([path, *checked])) or []
+    if set(checked).issuperset(everything):
+        return []
+    users = [path]
+    for used in users:
+        folder, name = os.path.split(os.path.splitext(used)[0])
+        name = os.path.basename(folder) if name == "__init__" else name
+        users += [e for e in everything if e not in users and _imports(project, e, name)]
+    return [
+        Entry("script", each)
+        for each in users
+        if each not in checked
+        and is_script(project.source(each), project.is_package(os.path.dirname(each)))
+    ]
+
+
+def _imports(project: Project, path: str, module: str) -> bool:
+    """Whether some import in the file has this name as one of its parts."""
+    try:
+        body = project.source(path).tree.body if module in project.files.read(path) else []
+    except UnreadableError:
+        return False
+    return any(
+        module in f"{getattr(statement, 'module', '')}.{alias.name}".split(".")
+        for statement in statements_in(body)
+        if isinstance(statement, ast.Import | ast.ImportFrom)
+        for alias in statement.names
     )
 
 

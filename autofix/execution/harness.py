@@ -12,17 +12,18 @@ from autofix.analysis.machine import Machine, OutOfBudgetError, Shortcuts
 from autofix.analysis.objects import Class, Instance
 from autofix.analysis.trace import Trace
 from autofix.analysis.values import Args, Const, Unknown, Value, setting
-from autofix.entries import Entry, leading_to_backward, takes_input, takes_tensor
+from autofix.execution.entry_points import Entry, leading_to_backward, takes_input, takes_tensor
 from autofix.frameworks import autograd, lightning
 from autofix.frameworks.library import Frameworks
 from autofix.frameworks.networks import MODULE
 from autofix.frameworks.tensors import Tensor, link, stand_in
-from autofix.namespaces import search_path
-from autofix.project import Project
-from autofix.sources import BACKWARD_CALLS, FunctionNode, Source, last_name
+from autofix.source.imports import search_path
+from autofix.source.parsing import BACKWARD_CALLS, FunctionNode, Source, last_name
+from autofix.source.project import Project
 from autofix.tape.graph import Edge, Node
+from autofix.tape.numbering import word
+from autofix.tape.path_conditions import ALL, AS_SHIPPED, Conditions, Worlds
 from autofix.tape.recorder import Tape
-from autofix.worlds import ALL, AS_SHIPPED, Conditions, Worlds, word
 
 # In expressions evaluated.
 PROGRAM_BUDGET = 300_000
@@ -41,7 +42,7 @@ class Run:
     executed: dict[FunctionNode, Worlds]
     files: dict[FunctionNode, str]  # of those functions
     built: dict[ast.ClassDef, str]  # the classes that got an instance, and their files
-    blunders: set[str]
+    lookup_errors: set[str]
     work: int
     branched: bool  # some unknown condition told worlds apart
     imported: list[Source]
@@ -102,7 +103,7 @@ def outcome(m: Machine, entry: Entry, trace: Trace, work: int) -> Run:
         m.executed,
         m.files,
         m.built,
-        m.blunders,
+        m.lookup_errors,
         work,
         m.branched,
         [module.source for module in m.modules.values() if module.source],

@@ -1,0 +1,128 @@
+"""Runs the networks that no program has used, with made-up callers."""
+
+from __future__ import annotations
+
+import ast
+
+from autofix.driver import diagnostics
+from autofix.driver.results import Exercised, Result, position
+from autofix.driver.tasks.programs import covered_by
+from autofix.driver.worker import Worker
+from autofix.execution import entry_points, harness
+from autofix.execution.entry_points import Entry
+from autofix.findings import FileError, Finding
+from autofix.source import cell_markers
+from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import Source
+from autofix.tape.path_conditions import AS_SHIPPED
+
+
+def run_networks(worker: Worker, path: str, exercised: Exercised) -> Result:
+    project = worker.project
+    with worker.working_on(path) as result:
+        text = project.files.read(path)
+        if entry_points.may_hold_networks(text):
+            _run_unused(worker, project.source(path), exercised, result)
+        else:
+            project.check_syntax(path)
+        result.errors += (FileError(path, each) for each in cell_markers.problems(text))
+    return result
+
+
+def _run_unused(worker: Worker, source: Source, exercised: Exercised, result: Result) -> None:
+    unused = {
+        entry: function
+        for entry, function in entry_points.networks(source)
+        if entry.kind == "module"
+        and not (
+            position(function) in exercised.covered
+            and exercised.reaches_all(entry_points.backward_calls(source, function))
+        )
+    }
+    runs = {
+        entry: worker.run(entry, result)
+        for entry, function in unused.items()
+        if _may_fail(worker, source, entry, function, result)
+    }
+    faulty = {entry.owner for entry, run in runs.items() if worker.detect(run)}
+    if not faulty:
+        return
+    parents = entry_points.users_of(source, faulty)
+    covered = _as_other_scripts_use_it(worker, source, exercised).covered
+    # Parents come last in a file and know most, so they overrule our guesses.
+    ran: set[ast.AST] = set()
+    written: set[object] = set()
+    for entry, function in reversed(unused.items()):
+        is_told = function in ran and written.issuperset(entry_points.writes(function))
+        if is_told or not (entry in runs or entry.owner in parents):
+            continue
+        run = runs.get(entry) or worker.run(entry, result)
+        is_covered = position(function) in covered
+        faults = [
+            fault
+            for fault in worker.detect(run)
+            if not (function in ran and fault.site.node in written)
+            and not (fault.local and (is_covered or not fault.worlds & AS_SHIPPED))
+        ]
+        worker.report(run, faults, result)
+        if run.tape.complete:
+            ran.update(run.executed, run.built)
+            written.update(run.tape.writes_at)
+
+
+def _as_other_scripts_use_it(worker: Worker, source: Source, exercised: Exercised) -> Exercised:
+    """Scripts that the user did not name still overrule our guesses, where they show no fault."""
+    scripts = entry_points.scripts_using(worker.project, source.path, worker.checked)
+    sound = Result()
+    for entry in scripts[: entry_points.MAX_OTHER_USERS]:
+        run = harness.run(worker.project, entry)
+        if worker.detect(run):
+            return exercised
+        sound.covered |= covered_by(run)
+    return exercised.including(source.path, sound)
+
+
+def _may_fail(
+    worker: Worker, source: Source, entry: Entry, function: ast.AST, result: Result
+) -> bool:
+    import os
+
+    from autofix.screen.screen import Screen
+    from autofix.sketches import sketch
+
+    if type(function) is ast.FunctionDef and entry_points.backward_calls(source, function):
+        return True
+    key = (
+        source.framework,
+        any(
+            rule.every_write(worker.project.files, os.path.dirname(source.path), source.framework)
+            for rule in worker.rules
+        ),
+    )
+    screen = worker.screens.get(key) or worker.screens.setdefault(key, Screen(worker.project, *key))
+    if not (suspicion := screen.suspicion(source, entry)).hazards:
+        return False
+    if screen.every_write or not suspicion.is_localised:
+        return True
+    run = sketch(worker.project, entry, suspicion.hazards, suspicion.leading)
+    if run is None or worker.detect(run):
+        return True
+    result.count(run)
+    return False
+
+
+def check_classes(worker: Worker, path: str, lines: range) -> list[Finding] | None:
+    """The findings of the networks defined at some lines, each run alone; None if there is none."""
+    try:
+        source = worker.project.source(path)
+    except UnreadableError:
+        return None
+    edited = [
+        getattr(each, "name", "")
+        for each in source.tree.body
+        if each.lineno < lines.stop and lines.start <= (each.end_lineno or 0)
+    ]
+    own = [e for e, method in entry_points.networks(source) if type(method) is ast.FunctionDef]
+    runs = [harness.run(worker.project, entry) for entry in own if entry.owner in edited]
+    faults = [fault for run in runs for fault in worker.detect(run)]
+    return [diagnostics.finding(fault, None) for fault in faults] if runs else None

@@ -1,0 +1,1 @@
+"""Where runs of the interpreter start, and what they are given."""

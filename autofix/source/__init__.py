@@ -1,0 +1,1 @@
+"""The project as text: its files, their trees, and where its imports lead."""
