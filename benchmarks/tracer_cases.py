@@ -1,4 +1,4 @@
-"""The tracer and the proof, measured on the cases.
+"""The tracer and the proof, measured on the original cases.
 
     python benchmarks/tracer_cases.py lines|proof|healthy [--python PATH]
 
@@ -42,7 +42,7 @@ runpy.run_path("main.py", run_name="__main__")
 def torch_cases():
     for path in sorted(CASES.glob("*/case.toml")):
         meta = tomllib.loads(path.read_text(encoding="utf-8"))
-        if meta["framework"] == "torch":
+        if meta.get("original") and meta["framework"] == "torch":
             yield path.parent, meta
 
 

@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from rewriting import Page, rewritten
 
 from codemods import arguments, clone, detach, out_of_place, reconnect, reorder
 from codemods.document import CannotRewriteError
 from codemods.guards import MAX_DEPTH
+from tests.codemods.rewriting import Page, rewritten
 
 NESTS = {
     "sums": lambda n: " + ".join("a" * n),

@@ -5,9 +5,9 @@ import itertools
 import sys
 
 import pytest
-from rewriting import expect, rewritten, table
 
 from codemods import arguments, clone, detach, out_of_place, reconnect
+from tests.codemods.rewriting import expect, rewritten, table
 
 OPERATORS = ["+", "-", "*", "/", "//", "%", "@", "**", "&", "|", "^", "<<", ">>"]
 T_STRING = pytest.param(

@@ -1,10 +1,10 @@
 """Codemods that add, move and remove whole lines. None stands for a refusal."""
 
 import pytest
-from rewriting import expect, rewritten, table
 
 from codemods import clone, imports, reorder
 from codemods.document import CannotRewriteError
+from tests.codemods.rewriting import expect, rewritten, table
 
 
 @table(

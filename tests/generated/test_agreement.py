@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.frameworks import require
+from tests.support.frameworks import require
 
 
 @pytest.mark.parametrize(("family", "count"), [("tensor", 300), ("training", 100)])

@@ -3,7 +3,7 @@
 # ruff: noqa: E402
 import pytest
 
-from tests.frameworks import require
+from tests.support.frameworks import require
 
 require("torch")
 

@@ -18,8 +18,10 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.programs import ORIGINAL
+
 CHECKOUT = Path(__file__).parents[2]
-CASES = sorted(case.parent for case in (CHECKOUT / "fixtures/cases").glob("*/case.toml"))
+CASES = [case.folder for case in ORIGINAL.values()]
 BRANCH = "autofix/repairs"
 KINDS = ("plain", "dirty", "detached", "submodule", "bare", "empty", "url", "worktree", "windows")
 NAMES = ("repo{}", "with space {}", "实验室{}", "-dash{}")

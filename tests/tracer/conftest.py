@@ -1,38 +1,9 @@
-import shutil
 import sys
 import textwrap
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from warm_python import warm_python
 
 from autofix.tracer import reruns
-from tests.frameworks import require
-
-FIXTURES = Path(__file__).parents[2] / "fixtures"
-
-
-@pytest.fixture(scope="session")
-def python():
-    require("torch")
-    with warm_python("torch", "torch._dynamo") as path:
-        yield path
-
-
-@pytest.fixture(scope="session")
-def paddle_python():
-    require("paddle")
-    with warm_python("paddle") as path:
-        yield path
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    folder = tmp_path.resolve() / "project"
-    folder.mkdir()
-    monkeypatch.chdir(folder)
-    return folder
 
 
 @pytest.fixture(params=reruns.Shelter, ids=lambda shelter: shelter.name.lower())
@@ -57,6 +28,8 @@ def rerun(project):
 
 @pytest.fixture
 def put(project):
+    """Write a program of the project, without the indentation that it has in the test."""
+
     def put(name, text):
         path = project / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -67,34 +40,7 @@ def put(project):
 
 
 @pytest.fixture
-def case(project):
-    """Copy a case's faulty program into the project, and return the case's folder."""
-
-    def case(name):
-        (folder,) = FIXTURES.glob(f"*/{name}")
-        shutil.copytree(
-            folder / "input", project, dirs_exist_ok=True, copy_function=shutil.copyfile
-        )
-        return folder
-
-    return case
-
-
-@pytest.fixture
 def snapshot(project):
     return lambda: {
         path: path.is_file() and path.read_bytes() for path in project.parent.rglob("*")
     }
-
-
-@pytest.fixture
-def autofix(project, capfd):
-    def autofix(*arguments):
-        from autofix.cli import invoke
-
-        capfd.readouterr()
-        code = invoke(list(map(str, arguments)))
-        out, err = capfd.readouterr()
-        return SimpleNamespace(code=code, out=out, err=err)
-
-    return autofix

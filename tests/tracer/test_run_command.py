@@ -11,7 +11,7 @@ import pytest
 from autofix.cli.running import RunRequest, run_program
 from autofix.tracer.comparison import compare
 from autofix.tracer.reruns import Rerun, Reruns, Shelter
-from tests.frameworks import require
+from tests.support.frameworks import require
 
 DYNAMIC = Path(__file__).parents[2] / "fixtures/dynamic"
 GATE = """

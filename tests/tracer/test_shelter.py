@@ -14,7 +14,7 @@ import pytest
 
 from autofix.tracer import launch
 from autofix.tracer.reruns import Rerun, RerunError, Reruns, Shelter
-from tests.frameworks import require
+from tests.support.frameworks import require
 
 MAIN = [sys.executable, "main.py"]
 ROOT = Path(__file__).parents[2]

@@ -1,0 +1,174 @@
+"""Notebooks in a real kernel: after a repair, and with the extension."""
+
+import re
+from functools import cache
+
+import nbformat
+import pytest
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+
+from autofix.cli import invoke
+from tests.support.founding import (
+    CASES,
+    FOUNDING,
+    LOOP,
+    MODEL,
+    TRAIN,
+    cells_of,
+    notebook,
+    repaired,
+    save_notebook,
+    sources,
+)
+from tests.support.frameworks import require
+
+LOAD = "%load_ext autofix"
+CORRECTION = re.compile(r"In\[(\d+)\], corrected:\n-+\n(.*?)\n-{72}", re.DOTALL)
+# Importing torch takes seconds, so the tests share one kernel, and each starts a new session in it.
+_RESET = """
+import os, sys
+shell = get_ipython()
+shell.extension_manager.unload_extension("autofix")
+os.chdir({folder!r})
+sys.last_value = None
+shell.reset(new_session=True)
+"""
+
+
+class Kernel:
+    def __init__(self, client):
+        self._client = client
+
+    def reset(self, folder):
+        assert not errors(self._execute([_RESET.format(folder=str(folder))], False))
+
+    def run(self, *cells):
+        """Each cell's outputs."""
+        return self._execute(cells, True)
+
+    def _execute(self, cells, store_history):
+        self._client.nb = nbformat.reads(nbformat.writes(nbformat.from_dict(notebook(cells))), 4)
+        for index, cell in enumerate(self._client.nb.cells):
+            self._client.execute_cell(cell, index, store_history=store_history)
+        return [cell.outputs for cell in self._client.nb.cells]
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    require("torch")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IPYTHONDIR", str(tmp_path_factory.mktemp("ipython")))
+        manager = AsyncKernelManager()
+        client = NotebookClient(nbformat.v4.new_notebook(), manager, allow_errors=True, timeout=120)
+        client.reset_execution_trackers()
+        with client.setup_kernel(cleanup_kc=True):
+            yield Kernel(client)
+
+
+@pytest.fixture
+def kernel(running, tmp_path):
+    running.reset(tmp_path)
+    return running
+
+
+def errors(cells):
+    return [output.evalue for outputs in cells for output in outputs if "evalue" in output]
+
+
+def printed(cells):
+    return "".join(output.get("text", "") for outputs in cells for output in outputs)
+
+
+def numbers(cells):
+    """What training printed, without the magics' timings."""
+    lines = [line for line in printed(cells).splitlines() if not re.match("CPU t|Wall t", line)]
+    return re.findall(r"\d\.\d{3}", "\n".join(lines))
+
+
+@cache
+def right_numbers(kernel, name):
+    """What each right version of a case prints."""
+    found = []
+    for version in (CASES / name).glob("right*"):
+        found.append(numbers(kernel.run(*cells_of(name, version.name))))
+    assert all(found)
+    return found
+
+
+def under_the_error(cells):
+    [outputs] = [outputs for outputs in cells if errors([outputs])]
+    kinds = [output.output_type for output in outputs]
+    return printed([outputs[kinds.index("error") :]])
+
+
+@pytest.mark.parametrize("name", FOUNDING)
+def test_a_repaired_notebook_trains_like_the_right_program(name, kernel, tmp_path):
+    file = save_notebook(tmp_path / "case.ipynb", cells_of(name))
+    assert invoke(["--apply", str(file)]) == 0
+    ran = kernel.run(*sources(file))
+    assert errors(ran) == []
+    assert numbers(ran) in right_numbers(kernel, name)
+
+
+@pytest.mark.parametrize("name", FOUNDING)
+def test_the_extension_shows_a_correction_that_works(name, kernel):
+    cells = [LOAD, *cells_of(name)]
+    ran = []
+    while not errors(ran):
+        ran += kernel.run(cells[len(ran)])
+    corrections = CORRECTION.findall(under_the_error(ran))
+    assert corrections
+    for number, source in corrections:
+        cells[int(number) - 1] = source
+    again = kernel.run(*cells[1:])
+    assert errors(again) == []
+    assert numbers(again) in right_numbers(kernel, name)
+
+
+@pytest.mark.parametrize("header", ["", "%%time\n"])
+def test_loaded_after_the_crash_it_explains_that_crash(header, kernel):
+    kernel.run(MODEL, header + LOOP, header + LOOP.replace("0.1", "0.2"), "!echo installed")
+    words = printed(kernel.run(LOAD))
+    assert "In[1]:13:9" in words and "needed by `loss.backward()` at In[3]" in words
+    assert CORRECTION.findall(words) == [("1", repaired(MODEL).strip())]
+
+
+def test_cells_count_in_the_order_in_which_they_ran(kernel):
+    build, train = LOOP.split("for", 1)
+    ran = kernel.run(LOAD, repaired(MODEL), MODEL, build, repaired(MODEL), "def (", f"for{train}")
+    assert CORRECTION.findall(under_the_error(ran[-1:])) == [("3", repaired(MODEL).strip())]
+
+
+def test_a_second_crash_is_explained_apart_from_the_first(kernel):
+    other = MODEL.replace("h += x", "h *= 2")
+    ran = kernel.run(LOAD, MODEL, LOOP, other, LOOP)
+    words = under_the_error(ran[-1:])
+    assert [number for number, _ in CORRECTION.findall(words)] == ["4"]
+    assert "h += x" not in words
+
+
+def test_a_backward_that_is_run_twice_gets_advice_and_no_edit(kernel):
+    forward = "import torch\nw = torch.ones(2, requires_grad=True)\nloss = (w * w).sum()"
+    words = under_the_error(kernel.run(LOAD, forward, "loss.backward()", "loss.backward()"))
+    assert "has run before" in words and "retain_graph" not in words
+
+
+def test_a_fault_in_an_imported_file_is_shown_as_a_diff(kernel, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    words = under_the_error(kernel.run(LOAD, TRAIN))
+    assert "+        h = h + x" in words
+    assert (tmp_path / "model.py").read_text() == MODEL
+
+
+def test_a_fault_that_the_analysis_cannot_see_gets_general_advice(kernel):
+    words = under_the_error(kernel.run(LOAD, f"import torch\nexec({MODEL!r})", LOOP))
+    assert "could not find the line" in words and "overwritten in place" in words
+
+
+def test_other_errors_and_an_unloaded_extension_print_nothing(kernel):
+    limit = "import sys; print(sys.getrecursionlimit())"
+    before, *_, after = kernel.run(limit, LOAD, MODEL, LOOP, limit)
+    assert printed([before]) == printed([after])
+    assert under_the_error(kernel.run("1 / 0")) == ""
+    assert under_the_error(kernel.run("%unload_ext autofix", LOOP)) == ""

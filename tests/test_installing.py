@@ -1,0 +1,79 @@
+"""autofix as users get it. Its dependencies are borrowed from this environment, to stay offline."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+DEPENDENCIES = sysconfig.get_path("purelib")
+OFFLINE = {
+    "PIP_NO_INDEX": "1",
+    "PIP_NO_DEPS": "1",
+    "PIP_NO_COMPILE": "0",  # pip reads its negative options backwards
+    "PIP_NO_BUILD_ISOLATION": "0",
+    "PIP_IGNORE_INSTALLED": "1",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+}
+
+
+@pytest.fixture
+def repository(tmp_path, git):
+    """A git repository of the working tree's packages and top-level files."""
+    folder = tmp_path / "repository"
+    for package in ("autofix", "codemods"):
+        shutil.copytree(CHECKOUT / package, folder / package)
+    for file in CHECKOUT.iterdir():
+        if file.is_file() and file.name != ".git":
+            shutil.copy(file, folder)
+    for step in (["init"], ["add", "-A"], ["commit", "-m", "Copy"]):
+        git(*step, cwd=folder)
+    return folder
+
+
+def python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | OFFLINE | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def test_a_wheel_built_from_the_git_url_is_whole_and_repairs(repository, example, tmp_path, git):
+    built = python("-m", "pip", "wheel", f"git+{repository.as_uri()}", "-w", tmp_path)
+    assert built.returncode == 0, built.stdout
+    (wheel,) = tmp_path.glob("autofix-*.whl")
+    site = tmp_path / "site"
+    installed = python("-m", "pip", "install", wheel, "--target", site)
+    assert installed.returncode == 0, installed.stdout
+
+    tracked = git("ls-files", "autofix", "codemods", cwd=repository).decode().splitlines()
+    assert [name for name in tracked if not (site / name).exists()] == []
+    # Without `site`, an editable install of the checkout cannot stand in for the wheel.
+    entry = ["-m", "autofix"] if sys.platform == "win32" else [site / "bin/autofix"]
+    done = python("-S", *entry, "--apply", PYTHONPATH=f"{site}{os.pathsep}{DEPENDENCIES}")
+    assert done.returncode == 0, done.stdout
+    assert "h = h + x" in example.read_text()
+
+
+def test_pre_commit_finds_a_fault_in_a_file_that_is_not_staged(repository, case, git, tmp_path):
+    pytest.importorskip("pre_commit")
+    case("relu-output-added-in-place")
+    git("init")
+    Path(".pdbrc").write_text("alias shape p %1.shape\n")
+    git("add", "main.py", ".pdbrc")
+    done = python(
+        *("-m", "pre_commit", "try-repo", repository),
+        PYTHONPATH=DEPENDENCIES,
+        PRE_COMMIT_HOME=str(tmp_path / "cache"),
+        VIRTUALENV_NO_SEED="1",
+    )
+    assert done.returncode == 1
+    assert "network.py:24:9  saved-tensor-overwritten" in done.stdout, done.stdout
+    assert ".pdbrc" not in done.stdout
