@@ -17,8 +17,8 @@ from autofix.logs.culprit import RULES, Clues
 from autofix.logs.reader import Crash, NoErrorInLog, read_log
 from autofix.output.styled import Line
 from autofix.source.filesystem import UnreadableError, UnwritableError
+from autofix.text.limits import MAX_LOG_BYTES, TooLargeError
 from autofix.workspace.disk import Disk
-from autofix.workspace.limits import MAX_LOG_BYTES, TooLargeError
 from autofix.workspace.streams import read_stream
 
 _WIDEST = 100

@@ -23,8 +23,8 @@ from autofix.migrate.lists import listed
 from autofix.migrate.records import Orders
 from autofix.migrate.targets import Target, distinct
 from autofix.source.filesystem import UnreadableError
+from autofix.text.limits import MAX_LIST_BYTES
 from autofix.workspace.disk import cause
-from autofix.workspace.limits import MAX_LIST_BYTES
 from autofix.workspace.projects import Overrides
 from autofix.workspace.streams import read_stream
 

@@ -12,7 +12,7 @@ from autofix.logs.assumptions import operation_of
 from autofix.logs.matching import Place, locate
 from autofix.logs.reader import Crash
 from autofix.source.filesystem import Files
-from autofix.workspace.differences import split_lines
+from autofix.text.lines import split_lines
 
 # The rules that can lie behind each cause, the usual one first.
 RULES = {

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from autofix.logs.frames import Frame
 from autofix.logs.messages import squeezed
 from autofix.source.filesystem import Files, UnreadableError
-from autofix.workspace.differences import split_lines
+from autofix.text.lines import split_lines
 from autofix.workspace.documents import is_notebook
 
 Place = tuple[str, int]

@@ -12,8 +12,7 @@ from functools import cached_property
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from autofix.workspace.differences import edits_between
-from autofix.workspace.documents import line_starts
+from autofix.text.lines import edits_between, line_starts
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from autofix.findings import Finding, Note, Span
 from autofix.lsp.groups import Group
 from autofix.lsp.host import Abandoned, EditorHost
 from autofix.lsp.snapshot import Snapshot
-from autofix.workspace.differences import split_lines
+from autofix.text.lines import split_lines
 from autofix.workspace.projects import Overrides, Projects
 
 # Both in the core's checkpoints, which come every two or three milliseconds.

@@ -7,7 +7,7 @@ import ast
 from autofix.driver.diagnostics import SUPPRESSION
 from autofix.source.filesystem import UnreadableError
 from autofix.source.parsing import parse
-from autofix.workspace.differences import split_lines
+from autofix.text.lines import split_lines
 
 # A line that ends inside a string, or in a backslash, takes no comment; a later one does.
 MAX_LINES_TRIED = 50

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from autofix.migrate.credentials import censored
 from autofix.migrate.targets import Target, existing, is_url
-from autofix.workspace.encoding import plain_text
-from autofix.workspace.limits import MAX_LIST_BYTES, TooLargeError
+from autofix.text.encoding import plain_text
+from autofix.text.limits import MAX_LIST_BYTES, TooLargeError
 
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060\x1a]")
 _NO_ENTRY = re.compile(r"#.*|//\s.*|```\w*|[-=*_,;|\s]*")  # comments, rules and empty rows

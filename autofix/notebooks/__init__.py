@@ -1,1 +1,1 @@
-"""Notebooks: their cells as one Python text, their files, and the IPython extension."""
+"""Notebooks: their cells as one Python text, and their `.ipynb` files."""

@@ -11,8 +11,8 @@ from typing import Any
 from autofix.notebooks.magics import unmask
 from autofix.notebooks.program import Program
 from autofix.source.filesystem import UnreadableError
-from autofix.workspace.encoding import decode
-from autofix.workspace.limits import MAX_SOURCE_BYTES, TOO_DEEP, TooLargeError
+from autofix.text.encoding import decode
+from autofix.text.limits import MAX_SOURCE_BYTES, TOO_DEEP, TooLargeError
 
 _FORMAT = 4
 _DECODER = json.JSONDecoder(strict=False)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from autofix.notebooks import escapes
 from autofix.source.filesystem import UnreadableError, UnwritableError
 from autofix.source.parsing import parse
-from autofix.workspace.differences import split_lines
+from autofix.text.lines import split_lines
 
 # The cell magics whose body runs as Python in the notebook's own namespace. That of `%%timeit`
 # runs in a function, so later cells do not see its names.

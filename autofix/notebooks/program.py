@@ -8,7 +8,7 @@ from itertools import pairwise
 from autofix.notebooks.magics import mask
 from autofix.source import cell_markers
 from autofix.source.filesystem import UnwritableError
-from autofix.workspace.documents import line_starts
+from autofix.text.lines import line_starts
 
 
 class Program:

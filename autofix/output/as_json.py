@@ -9,8 +9,8 @@ from typing import Any
 
 from autofix.findings import Edit, Finding, Fix, Report, apply_edits
 from autofix.source.filesystem import UnwritableError
-from autofix.workspace.differences import edits_between
-from autofix.workspace.documents import is_notebook, line_starts
+from autofix.text.lines import edits_between, line_starts
+from autofix.workspace.documents import is_notebook
 from autofix.workspace.places import Place, Places
 
 VERSION = 1

@@ -8,10 +8,11 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
+from autofix.notebooks.ipynb import Notebook
 from autofix.output.styled import Line
+from autofix.text.encoding import decode
 from autofix.workspace.changes import Change
 from autofix.workspace.documents import is_notebook
-from autofix.workspace.encoding import decode
 from autofix.workspace.paths import common_folder, is_within, project_root, relative
 
 _NEEDS_ESCAPE = re.compile(rb'[\x00-\x1f"\\\x7f]')
@@ -52,8 +53,6 @@ def readable_patch(changes: Iterable[Change], folder: str) -> list[Line]:
 def _sources(change: Change) -> list[tuple[int | None, str, str]]:
     if not is_notebook(change.path):
         return [(None, decode(change.before).text, decode(change.after).text)]
-    from autofix.notebooks.ipynb import Notebook
-
     old, new = (Notebook(data).program.sources for data in (change.before, change.after))
     return [(cell, old[cell], new[cell]) for cell in old]
 

@@ -16,9 +16,9 @@ from urllib.parse import quote
 from autofix import __version__
 from autofix.findings import FileError, Finding, Fix, Report, Span
 from autofix.output.repository import from_the_top
+from autofix.text.encoding import decode
 from autofix.workspace.baseline import Fingerprint, fingerprint
 from autofix.workspace.documents import is_notebook
-from autofix.workspace.encoding import decode
 from autofix.workspace.paths import is_within
 from autofix.workspace.places import Places
 

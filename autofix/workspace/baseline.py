@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from autofix.findings import Finding, Report
 from autofix.source.filesystem import UnreadableError
+from autofix.text.encoding import plain_text
+from autofix.text.limits import MAX_BASELINE_BYTES, TOO_DEEP
 from autofix.workspace.disk import read_bytes
-from autofix.workspace.encoding import plain_text
-from autofix.workspace.limits import MAX_BASELINE_BYTES, TOO_DEEP
 from autofix.workspace.paths import relative
 from autofix.workspace.places import Places
 

@@ -7,8 +7,8 @@ import stat
 from collections.abc import Mapping
 
 from autofix.source.filesystem import UnreadableError
+from autofix.text.limits import TooLargeError
 from autofix.workspace.documents import Document, open_document, size_limit
-from autofix.workspace.limits import TooLargeError
 
 KEPT_ELSEWHERE = 50
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from typing import Protocol
 
-from autofix.workspace.encoding import decode
-from autofix.workspace.limits import MAX_NOTEBOOK_BYTES, MAX_SOURCE_BYTES
+from autofix.notebooks.ipynb import Notebook
+from autofix.text.encoding import decode
+from autofix.text.limits import MAX_NOTEBOOK_BYTES, MAX_SOURCE_BYTES
 
 SUFFIXES = (".py", ".pyw", ".ipynb")  # what is checked in a folder
 
@@ -65,13 +65,4 @@ def size_limit(path: str) -> int:
 
 def open_document(path: str, data: bytes) -> Document:
     """Raises UnreadableError."""
-    if is_notebook(path):
-        from autofix.notebooks.ipynb import Notebook
-
-        return Notebook(data)
-    return Script(data)
-
-
-def line_starts(text: str) -> list[int]:
-    """Where each line starts. Unlike `str.splitlines`, this breaks only where Python does."""
-    return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
+    return Notebook(data) if is_notebook(path) else Script(data)

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterator
 
 from autofix.source.filesystem import UnreadableError
+from autofix.text.encoding import plain_text
+from autofix.text.limits import MAX_SETTINGS_BYTES
 from autofix.workspace.disk import read_bytes
-from autofix.workspace.encoding import plain_text
-from autofix.workspace.limits import MAX_SETTINGS_BYTES
 from autofix.workspace.paths import is_within, project_root
 
 _LAYOUTS = (

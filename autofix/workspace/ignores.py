@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from autofix.findings import FileError
 from autofix.source.filesystem import UnreadableError
+from autofix.text.encoding import plain_text
+from autofix.text.limits import MAX_IGNORES_BYTES
 from autofix.workspace.disk import read_bytes
-from autofix.workspace.encoding import plain_text
-from autofix.workspace.limits import MAX_IGNORES_BYTES
 from autofix.workspace.paths import ancestors, project_root, repository_root
 from autofix.workspace.patterns import Patterns
 from autofix.workspace.tracked import Tracked

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from autofix.findings import Edit, Span
 from autofix.source.filesystem import UnreadableError
+from autofix.text.lines import line_starts
 from autofix.workspace.disk import Disk
-from autofix.workspace.documents import line_starts
 from autofix.workspace.paths import is_within, relative
 
 _DEFINITION = re.compile(r"\s*(?:async\s+def|def|class)\s+(\w+)")

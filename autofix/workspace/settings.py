@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from autofix.findings import FileError
 from autofix.source.filesystem import UnreadableError
+from autofix.text.encoding import plain_text
+from autofix.text.limits import MAX_KEY_PARTS, MAX_SETTINGS_BYTES, TOO_DEEP
 from autofix.workspace.disk import read_bytes
-from autofix.workspace.encoding import plain_text
-from autofix.workspace.limits import MAX_KEY_PARTS, MAX_SETTINGS_BYTES, TOO_DEEP
 from autofix.workspace.paths import ancestors
 from autofix.workspace.patterns import Patterns
 

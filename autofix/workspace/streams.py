@@ -9,8 +9,8 @@ import sys
 from typing import BinaryIO
 
 from autofix.source.filesystem import UnreadableError, UnwritableError
+from autofix.text.limits import TooLargeError
 from autofix.workspace.disk import cause
-from autofix.workspace.limits import TooLargeError
 
 # Opening a named pipe would otherwise wait for its other end, perhaps for ever.
 _WITHOUT_WAITING = getattr(os, "O_NONBLOCK", 0)

@@ -11,7 +11,7 @@ import pytest
 
 from autofix.migrate.lists import listed
 from autofix.source.filesystem import UnreadableError
-from autofix.workspace import limits
+from autofix.text import limits
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs FIFOs and links")
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from autofix.workspace import limits
+from autofix.text import limits
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
 

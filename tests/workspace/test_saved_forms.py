@@ -9,9 +9,9 @@ import pytest
 from autofix.findings import Edit, Finding, Fix, Span, apply_edits
 from autofix.output.patch import patch, patch_folder
 from autofix.source.filesystem import UnreadableError
+from autofix.text.limits import MAX_SOURCE_BYTES
 from autofix.workspace.changes import plan_batches
 from autofix.workspace.disk import Disk
-from autofix.workspace.limits import MAX_SOURCE_BYTES
 from autofix.workspace.writing import write_together
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX file system")

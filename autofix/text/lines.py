@@ -1,4 +1,4 @@
-"""The small edits that turn one text into another."""
+"""Lines as Python breaks them, and the small edits that turn one text into another."""
 
 from __future__ import annotations
 
@@ -12,6 +12,11 @@ from autofix.findings import Edit
 def split_lines(text: str) -> list[str]:
     """The lines with their ends. The last has none, and may be empty."""
     return re.split(r"(?<=\n)|(?<=\r)(?!\n)", text)
+
+
+def line_starts(text: str) -> list[int]:
+    """Where each line starts. Unlike `str.splitlines`, this breaks only where Python does."""
+    return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
 
 
 def edits_between(path: str, before: str, after: str) -> list[Edit]:

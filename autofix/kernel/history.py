@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 from autofix.notebooks.magics import mask
 from autofix.source.filesystem import UnreadableError
 from autofix.source.parsing import parse
-from autofix.workspace.differences import split_lines
+from autofix.text.lines import split_lines
 
 # From this share of equal lines on, two runs count as versions of one cell.
 _ALIKE = 0.7

@@ -9,10 +9,10 @@ import sys
 import traceback
 from typing import Any
 
+from autofix.kernel import history
+from autofix.kernel.explaining import explain
 from autofix.logs.culprit import RULES
 from autofix.logs.reader import NoErrorInLog, read_log
-from autofix.notebooks import history
-from autofix.notebooks.explaining import explain
 
 _EVENT = "post_run_cell"
 

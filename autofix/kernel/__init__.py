@@ -1,0 +1,1 @@
+"""The IPython extension, which explains a failed backward under its error."""

@@ -1,0 +1,1 @@
+"""What all kinds of input share: encodings, lines, and limits on size."""
