@@ -69,7 +69,7 @@ def command(
     ] = None,
 ) -> int:
     """Survey many repositories, and on request give each a branch of repairs."""
-    from autofix.migrate.pool import run_all
+    from autofix.migrate.dispatch import run_all
 
     if not apply and (push or verify is not None):
         raise CommandError(f"{'--push' if push else '--verify'} needs --apply")

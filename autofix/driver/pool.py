@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from autofix.driver import garbage
@@ -19,7 +20,7 @@ Item = TypeVar("Item")
 Task = Callable[..., Result]  # takes a Worker first
 Arguments = tuple[Any, ...] | None  # None when there is nothing to do
 
-# Neighbours import alike, so a process takes several at once.
+# Neighbouring files import the same modules, so a process takes several at once.
 MAX_BATCH = 24
 BATCHES_EACH = 16
 
@@ -47,16 +48,17 @@ class Pool:
 class ParallelPool(Pool):
     """Works ahead with the arguments as they are at the start, and again where they change.
 
-    So the results are those of one process, however many there are.
+    So the results are those of one process, however many there are. The work of a process that
+    has died is done in this one.
     """
 
     def __init__(self, make_worker: Callable[[], Worker], jobs: int) -> None:
-        from concurrent.futures import ProcessPoolExecutor
+        from autofix.driver.processes import Processes  # slow to import, and one job needs none
 
         super().__init__(make_worker)
         self.jobs = jobs
         self.has_failed = False
-        self.executor = ProcessPoolExecutor(jobs, initializer=_join, initargs=(make_worker,))
+        self.processes = Processes(jobs, partial(_join, make_worker))
 
     def start(
         self,
@@ -84,29 +86,19 @@ class ParallelPool(Pool):
         return results()
 
     def _submit(self, task: Task, batch: list[Arguments]) -> Future[list[Result]] | None:
-        """Without processes, as in some sandboxes or after one was killed, we do the work."""
-        try:
-            return None if self.has_failed else self.executor.submit(_do_batch, task, batch)
-        except (OSError, RuntimeError):
-            self.has_failed = True  # a later task might be taken, and never done
-            return None
+        if not self.has_failed:
+            with suppress(RuntimeError):  # the system allows no more threads
+                return self.processes.submit(partial(_do_batch, task, batch))
+        self.has_failed = True  # a later batch might be queued, with no thread to take it
+        return None
 
     def close(self) -> None:
-        import multiprocessing
-
-        # Waiting would cost the time that they take to end a task, and to free their trees.
-        ours = set(self.executor._processes or ())
-        for process in multiprocessing.active_children():
-            if process.pid in ours:
-                process.kill()
-        if results := getattr(self.executor, "_result_queue", None):
-            results._writer.close()  # or the pool would wait for the rest of a result
-        self.executor.shutdown(wait=not self.has_failed, cancel_futures=True)
+        self.processes.close()
 
 
 def open_pool(make_worker: Callable[[], Worker], jobs: int) -> Pool:
     if jobs > 1:
-        with suppress(OSError, NotImplementedError):  # some sandboxes have no semaphores
+        with suppress(OSError, NotImplementedError):  # some sandboxes allow no processes
             return ParallelPool(make_worker, jobs)
     return Pool(make_worker)
 
@@ -115,30 +107,16 @@ def _do(worker: Worker, task: Task, arguments: Arguments) -> Result:
     return Result() if arguments is None else task(worker, *arguments)
 
 
-_worker: Worker  # of a process that has joined
+_worker: Worker  # set only in the pool's own processes
 
 
 def _join(make_worker: Callable[[], Worker]) -> None:
-    import signal
-    from threading import Thread
-
     global _worker
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the first process ends the others
-    Thread(target=_leave_with_parent, daemon=True).start()
     garbage.restrain()
     _worker = make_worker()
 
 
-def _leave_with_parent() -> None:
-    """A first process that is killed cannot end the others."""
-    from multiprocessing import parent_process
-
-    if parent := parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _do_batch(task: Task, batch: list[Arguments]) -> list[Result]:
+def _do_batch(task: Task, batch: list[Arguments], tell: object) -> list[Result]:
     return [_do(_worker, task, each) for each in batch]
 
 

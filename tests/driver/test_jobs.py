@@ -3,7 +3,9 @@
 import multiprocessing
 import os
 import shutil
-from concurrent.futures import process
+import subprocess
+import sys
+import threading
 
 import pytest
 
@@ -104,10 +106,10 @@ def test_no_edit_is_taken_from_another_version_of_a_file(paths, alone):
 
 
 def test_a_system_without_processes_gets_the_same_report(paths, alone, monkeypatch):
-    def refuse(*arguments):
-        raise NotImplementedError
+    def refuse(process):
+        raise PermissionError
 
-    monkeypatch.setattr(pool, "ParallelPool", refuse)
+    monkeypatch.setattr(multiprocessing.process.BaseProcess, "start", refuse)
     assert in_parallel(Disk(), paths) == alone
 
 
@@ -126,7 +128,7 @@ def test_a_pool_that_cannot_start_its_thread_gets_no_more_work(paths, alone, mon
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(process._ExecutorManagerThread, "start", refuse)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
     assert in_parallel(Disk(), paths) == alone
 
 
@@ -134,3 +136,49 @@ def test_under_a_cap_on_memory_one_process_keeps_fewer_trees(paths, alone, monke
     monkeypatch.setattr(engine, "memory_cap", lambda: 3000 * engine.BYTES_PER_CHARACTER)
     monkeypatch.setattr(pool, "ParallelPool", None)
     assert in_parallel(Disk(), paths) == alone
+
+
+def in_a_new_python(script, *arguments, **options):
+    return subprocess.Popen([sys.executable, "-P", "-c", script, *arguments], **options)
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_no_process_imports_a_module_from_the_current_folder(put, project, paths, method):
+    for name in ("random", "pickle", "signal"):
+        put(f"{name}.py", f"open({str(project / 'ran')!r}, 'w')\n")
+    script = f"""if True:
+        import multiprocessing, sys
+        from autofix import engine
+        from autofix.workspace.disk import Disk
+        multiprocessing.set_start_method({method!r})
+        engine.check(Disk(), sys.argv[1:], engine.Options(jobs=2, fixes=False))
+    """
+    assert in_a_new_python(script, *paths).wait() == 0
+    assert not (project / "ran").exists()
+
+
+def test_one_job_imports_no_pool(example):
+    script = """if True:
+        import os, sys
+        from autofix import engine
+        from autofix.workspace.disk import Disk
+        assert engine.check(Disk(), [os.path.abspath("train.py")]).findings
+        assert "multiprocessing" not in sys.modules
+    """
+    assert in_a_new_python(script).wait() == 0
+
+
+@pytest.mark.parametrize("isolated", [False, True])
+def test_the_processes_end_with_a_parent_that_is_killed(isolated):
+    script = f"""if True:
+        import functools, time
+        from autofix.driver.processes import Processes
+        Processes(2, functools.partial(time.sleep, 600), {isolated})
+        print(flush=True)
+        time.sleep(600)
+    """
+    with in_a_new_python(script, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        parent.kill()
+        # They share the parent's output, which therefore ends only when they all have.
+        assert parent.communicate(timeout=120)[0] == b""

@@ -1,12 +1,12 @@
 import json
 import os
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
 
 from autofix.cli import invoke
-from autofix.migrate import pool
-from autofix.migrate.job import Job
+from autofix.migrate import dispatch
 from tests.migrate import lab
 
 
@@ -49,17 +49,27 @@ def remote(top, repository):
     return top / "remote.git"
 
 
+class InThisProcess:
+    def __init__(self, size, prepare, isolated):
+        pass
+
+    def submit(self, call, timeout):
+        future = Future()
+        future.set_result(call(lambda told: None))
+        return future
+
+    def close(self):
+        pass
+
+
 @pytest.fixture
 def migrate(state, capfd, monkeypatch):
     """Run the command. Its jobs run in this process too, which is faster, unless `workers`."""
 
-    def in_this_process(worker, target):
-        return Job(target, worker._orders, lambda stage, outcome: None).run()
-
     def migrate(*arguments, workers=False, format="json"):
         with monkeypatch.context() as patch:
             if not workers:
-                patch.setattr(pool._Worker, "run", in_this_process)
+                patch.setattr(dispatch, "Processes", InThisProcess)
             options = ["--state", state, "--format", format, "--jobs", 1]
             code = invoke(["migrate", *map(str, [*options, *arguments])])
         out, err = capfd.readouterr()
