@@ -5,12 +5,19 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from autofix.workspace.paths import ancestors, as_file_name, relative
 
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+# pathspec lets a pattern for a folder fit all that it holds. With this last name added to both the
+# pattern and the path, the pattern fits only the whole path.
+_END = "/\0"
 _WILDCARD = re.compile(r"[*?[\\]")
 # Git knows these within brackets, and pathspec does not.
 _CLASSES = {
@@ -31,12 +38,13 @@ class Patterns:
     def __init__(self, folder: str, lines: Iterable[str]) -> None:
         self.folder = folder
         self._lines = [_trimmed(line) for line in lines if not line.startswith("#")]
-        # Some lists name each file of a data set, so a line is compiled only once its ending fits.
+        # Some lists name each file of a data set, and pathspec is slow to compile a line. So the
+        # lines are filed under their last names, and compiled only for a path that ends alike.
         self._by_ending: dict[str, list[int]] = {}
         for number, line in enumerate(self._lines):
             ending = comparable(_body(line).rpartition("/")[2])
             self._by_ending.setdefault(ending, []).append(number)
-        self._wild = {end: _matcher(f"/{end}") for end in self._by_ending if _WILDCARD.search(end)}
+        self._wild = [ending for ending in self._by_ending if _WILDCARD.search(ending)]
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """True if the patterns name the path, False if they exempt it, None if they are silent.
@@ -44,14 +52,13 @@ class Patterns:
         As in git, a pattern speaks of a file or a folder itself, not of what the folder holds.
         """
         name = comparable(os.path.basename(path))
-        endings = [name, *(ending for ending, fits in self._wild.items() if fits(name))]
+        endings = [name, *(ending for ending in self._wild if _fits(ending, name))]
         numbers = {number for ending in endings for number in self._by_ending.get(ending, ())}
         for line in (self._lines[number] for number in sorted(numbers, reverse=True)):
-            if is_folder or not line.endswith("/"):
-                body = _body(line)
-                fits = _matcher(_comparable_names(body if "/" in body else f"**/{body}"))
-                if fits(_comparable_names(relative(path, self.folder))):
-                    return not line.startswith("!")
+            if (is_folder or not line.endswith("/")) and _fits(
+                _comparable_names(_body(line)), _comparable_names(relative(path, self.folder))
+            ):
+                return not line.startswith("!")
         return None
 
     def cover(self, path: str, is_folder: bool) -> bool:
@@ -78,17 +85,19 @@ def _body(line: str) -> str:
     return line.removeprefix("!").removesuffix("/")
 
 
+def _fits(pattern: str, path: str) -> bool:
+    return _spec(pattern).match_file(path + _END)
+
+
 @lru_cache(maxsize=4096)
-def _matcher(pattern: str) -> Callable[[str], object]:
-    """Tells whether a whole path fits a pattern that starts at its first name."""
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+def _spec(pattern: str) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec  # slow to import, and most lists never get this far
 
     pattern = re.sub(r"\[:\w+:\]", lambda found: _CLASSES.get(found[0], found[0]), pattern)
-    pattern = re.sub(r"\*{3,}", "**", f"/{pattern.removeprefix('/')}")
-    # For a last name of stars alone, pathspec's expression covers only the start of a path.
-    pattern = re.sub(r"/\*$", "/?*", re.sub(r"/\*\*$", "/**/*", pattern))
+    pattern = re.sub(r"\*{3,}", "**", pattern if "/" in pattern else f"**/{pattern}")
+    # With _END after it, `a/**` would fit the folder `a` itself.
+    pattern = f"{pattern}/*" if pattern.endswith("/**") else pattern
     try:
-        regex = GitIgnoreSpecPattern(pattern).regex
+        return GitIgnoreSpec.from_lines([f"/{pattern.removeprefix('/')}{_END}"], backend="simple")
     except (ValueError, re.error):  # in git too, a malformed pattern fits nothing
-        regex = None
-    return regex.fullmatch if regex else lambda path: None
+        return GitIgnoreSpec([])
