@@ -6,35 +6,34 @@ import codecs
 import html
 import re
 from collections import defaultdict
+from itertools import islice
+from statistics import mode
+
+from autofix.text.encoding import detect
 
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[|\ufffd)\[[0-9;?]*[A-Za-z]|\[[0-9][0-9;]*m")
 _RANK = re.compile(r"\[(?:rank|default)(\d{1,6})\]: ?")
 _BOX_SEAM = re.compile(r"(?<=\S) │[ \t]*\n│ (?=\S)")
 _BOX = re.compile(r"[│╭╮╰╯─]")
 _NARROWEST_CONSOLE = 60
+_VOTING_LINES = 200
+_NAMES = {"gb18030": "gbk", "latin_1": "cp1252"}  # as the JSON of `explain` has them
 
 
 def decode(data: bytes) -> tuple[str, str]:
     """The text of a log, and the name of its encoding."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", "replace"), "utf-16"
+    # Without a BOM, UTF-16 shows by a zero in every other byte.
     lopsided = data[1::2].count(0) - data[::2].count(0)
     if abs(lopsided) > max(1, len(data) // 4):
         return data.decode("utf-16-le" if lopsided > 0 else "utf-16-be", "replace"), "utf-16"
     # A log that was emptied while in use starts with zeros, and PowerShell appends UTF-16.
     data = data.replace(b"\0", b"")
-    text = data.decode("utf-8-sig", "replace")
-    if _is_mostly_whole(text):
-        return text, "utf-8"
-    text = data.decode("gb18030", "replace")
-    if _is_mostly_whole(text):
-        return text, "gbk"
-    return data.decode("cp1252", "replace"), "cp1252"
-
-
-def _is_mostly_whole(text: str) -> bool:
-    """A progress bar that was cut in mid-character does not rule an encoding out."""
-    return text.count("\ufffd") * 10 <= len(text) - len(text.encode("ascii", "ignore"))
+    # A line that was cut in mid-character fits no encoding, so the lines vote.
+    lines = dict.fromkeys(line for line in data.splitlines() if not line.isascii())
+    encoding = mode([detect(line) for line in islice(lines, _VOTING_LINES)] or ["utf-8"])
+    return data.decode(encoding, "replace").removeprefix("\ufeff"), _NAMES.get(encoding, encoding)
 
 
 def streams(text: str) -> tuple[str, list[str]]:

@@ -5,13 +5,16 @@ import os
 import sys
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis.strategies import binary
 
 from autofix.findings import Edit, Finding, Fix, Span, apply_edits
 from autofix.output.patch import patch, patch_folder
-from autofix.source.filesystem import UnreadableError
+from autofix.source.filesystem import UnreadableError, UnwritableError
 from autofix.text.limits import MAX_SOURCE_BYTES
 from autofix.workspace.changes import plan_batches
 from autofix.workspace.disk import Disk
+from autofix.workspace.documents import Script
 from autofix.workspace.writing import write_together
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX file system")
@@ -29,6 +32,10 @@ FORMS = {
     "gbk": (b"", SOURCE, "gbk"),
     "gbk, declared": (b"", "#!/bin/python\n# coding=gbk\n" + SOURCE, "gbk"),
     "gbk, declared as utf-8": (b"", "# -*- coding: utf-8 -*-\n" + SOURCE, "gbk"),
+    "gbk, above its coding line": (b"", "# 训练\n# coding: gbk\n" + SOURCE, "gbk"),
+    "gbk, with a backslash for a second byte": (b"", "a = '錦'\nh += x\n", "gbk"),
+    "utf-8, declared as ascii": (b"", "# coding: ascii\n" + SOURCE, "utf-8"),
+    "utf-8, declared as utf-16": (b"", "# coding: utf-16\n" + SOURCE, "utf-8"),
     "emacs": (b"", "# -*- coding: utf-8-unix -*-\n" + SOURCE, "utf-8"),
     "cp1251, declared": (b"", "# coding: cp1251\nh += x  # сеть\n", "cp1251"),
     "cp1252": (b"", "h += x  # café\n", "cp1252"),
@@ -65,6 +72,20 @@ def test_a_character_with_two_spellings_keeps_its_own(put):
     head = b"# coding: cp932\n# \x87\x90\n# \x81\xe0\n"
     (change,) = planned(put("model.py", head + b"h += x\n"))
     assert change.after == head + b"h = h + x\n"
+
+
+def test_a_repair_that_would_respell_a_character_is_refused(put):
+    document = Disk().document(str(put("model.py", b"# coding: cp932\nh += x  # \x87\x90\n")))
+    with pytest.raises(UnwritableError, match="as cp932 would change other bytes"):
+        document.encode(document.text.replace("h += x", "h = h + x"))
+
+
+@given(binary(max_size=60).filter(lambda data: b"\0" not in data))
+@example(b"\x81\x30 \x81\x30")  # valid GB18030 only without its space
+@settings(derandomize=True, database=None, deadline=None)
+def test_a_repair_keeps_a_comment_in_any_encoding(comment):
+    script = Script(b"h += x  # " + comment)
+    assert script.encode(script.text.replace("+=", "= h +", 1)) == b"h = h + x  # " + comment
 
 
 @posix_only
