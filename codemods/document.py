@@ -34,7 +34,7 @@ class TooDeepError(CannotRewriteError):
 
 
 class Parents:
-    """Found for one top-level statement at a time, since most of a file is never asked about."""
+    """Each node's parent. A top-level statement is walked only when a lookup needs it."""
 
     def __init__(self, tree: ast.Module) -> None:
         self._known: dict[ast.AST, ast.AST | None] = {tree: None} | dict.fromkeys(tree.body, tree)
@@ -96,7 +96,7 @@ class Document:
         return self.text[self.start(node) : self.end(node)]
 
     def code_on_one_line(self, node: ast.expr) -> str:
-        """For a copy of the code that will stand outside the brackets around the original."""
+        """The node's code without line breaks, for use outside the brackets that allowed them."""
         return self.code(node) if node.lineno == node.end_lineno else ast.unparse(node)
 
     def replace(self, node: Located, text: str) -> Change:

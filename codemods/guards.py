@@ -42,7 +42,7 @@ def depth(root: ast.AST, code: str) -> int:
 
 
 def _levels(node: ast.AST) -> int:
-    """libcst nests `a or b or c` and a comprehension's loops, as it does `"a" "b" "c"`."""
+    """How many levels the node takes in libcst, which nests `a or b or c` and chained loops."""
     if isinstance(node, ast.BoolOp):
         return len(node.values) - 1
     return len(getattr(node, "generators", [node]))

@@ -10,7 +10,7 @@ from codemods.snippets import dotted, printed
 
 
 def name_of(document: Document, package: str) -> tuple[str, list[Change]]:
-    """With the changes that add `import package`, ahead of any code that could use it."""
+    """The package's name in this file, and the changes that import it if nothing does yet."""
     body = document.tree.body
     for alias in (alias for each in body if isinstance(each, ast.Import) for alias in each.names):
         if alias.name == package or (alias.name.startswith(f"{package}.") and not alias.asname):

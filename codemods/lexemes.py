@@ -18,7 +18,7 @@ LAYOUT = (tokenize.COMMENT, tokenize.NL, tokenize.NEWLINE)
 
 
 def comments(code: str) -> list[str]:
-    """Each with the line end and the indentation that follow it."""
+    """The comments in the code, each with the line end and the indentation that follow it."""
     line_ends = [*(end.start() for end in LINE_END.finditer(code)), len(code)]
     found = []
     for token in _tokens(code):
@@ -43,7 +43,7 @@ def most_adjacent_strings(code: str) -> int:
 
 
 def _tokens(code: str) -> Iterator[tokenize.TokenInfo]:
-    """With an f-string as one token, though Python 3.12 and later take it apart."""
+    """The code's tokens. An f-string is one, though Python 3.12 and later take it apart."""
     # A stretch may begin at any depth, so its indentation need not be consistent.
     lines = "".join(line.lstrip(" \t\f") + "\n" for line in LINE_END.split(code))
     opened = []

@@ -163,7 +163,7 @@ def _comments_around_first(
 
 
 def _comments(document: Document, gaps: list[tuple[int, int]]) -> cst.BaseParenthesizableWhitespace:
-    """Those of stretches that are to be replaced, in a form that can stand inside brackets."""
+    """The comments in the gaps, as white space that can stand inside a call's brackets."""
     found = (each for start, end in gaps for each in lexemes.comments(document.text[start:end]))
     holder = Snippet("_(" + "".join(f"  {comment}" for comment in found) + ")").expression
     return cst.ensure_type(holder, cst.Call).whitespace_before_args
@@ -226,6 +226,6 @@ def _may_be_an_integer(index: ast.expr) -> bool:
 
 
 def _touches_a_word(document: Document, node: ast.expr) -> bool:
-    """As in `f(x)if c else y`."""
+    """Whether a keyword follows the node without a space, as in `f(x)if c else y`."""
     end = document.end(node)
     return document.text[end : end + 1].isalpha()

@@ -31,12 +31,12 @@ def insert_after(document: Document, anchor: ast.stmt, *code: str) -> list[Chang
 
 
 def delete(document: Document, statement: ast.stmt, comments: bool = False) -> list[Change]:
-    """With the comment at its end and, if `comments`, those above it."""
+    """Delete a statement with the comment at its end and, if `comments`, those above it."""
     return _removals(document, {statement: comments})
 
 
 def delete_all(document: Document, statements: Sequence[ast.stmt]) -> list[Change]:
-    """Each with the comments that are about it alone. A `with` goes once it is empty."""
+    """Delete statements with their own comments, and any `with` that they leave empty."""
     gone = list(statements)
     for statement in gone:
         outer = document.parents[statement]
@@ -62,7 +62,7 @@ def headers_of(document: Document, blocks: Sequence[ast.With], anchor: ast.stmt)
 def move(
     document: Document, statements: Sequence[ast.stmt], anchor: ast.stmt, after: bool = False
 ) -> list[Change]:
-    """A comment that heads a paragraph stays, unless the paragraph moves too."""
+    """Move statements to the anchor. A comment that also heads code that stays is left there."""
     indent = indentation(document, anchor)
     headings = {each: len(statements) > 1 or owns_comments(document, each) for each in statements}
     lines = "".join(moved_lines(document, each, indent, headings[each]) for each in statements)
@@ -71,7 +71,7 @@ def move(
         return gone + put_before(document, anchor, lines, above_comments=len(statements) > 1)
     at = _end(document, anchor)
     if any(change.end == at and not change.text for change in gone):
-        # They follow a whole line, whether or not the one that goes had a line end.
+        # The anchor's own line is removed, so the moved lines need no line end before them.
         return [*gone, Change(at, at, _ending_as(document, at, lines))]
     return gone + _put_after(document, anchor, lines)
 
@@ -99,7 +99,7 @@ def unwrap(document: Document, block: ast.With) -> list[Change]:
 
 
 def indentation(document: Document, statement: ast.stmt) -> str:
-    """Refuses a statement that shares a line with other code."""
+    """The statement's indentation. Raises CannotRewriteError if other code shares its line."""
     top = _top(statement)
     margin = _margin(document.line(top))
     if top < statement.lineno:
@@ -139,7 +139,7 @@ def moved_lines(
 
 
 def owns_comments(document: Document, statement: ast.stmt) -> bool:
-    """Whether the comments above are about it alone, since no plain statement follows directly."""
+    """Whether the comments above are about this statement alone: no code follows it directly."""
     following = (statement.end_lineno or statement.lineno) + 1
     if statement is document.block(statement)[-1]:
         return True
@@ -149,7 +149,7 @@ def owns_comments(document: Document, statement: ast.stmt) -> bool:
 def put_before(
     document: Document, anchor: ast.stmt, lines: str, above_comments: bool = False
 ) -> list[Change]:
-    """The lines are whole, and indented already."""
+    """Insert whole lines, which are indented already, before the anchor."""
     indentation(document, anchor)
     first = _first_line(document, anchor) if above_comments else _top(anchor)
     at = document.line_starts[first - 1]
@@ -163,7 +163,7 @@ def _put_after(document: Document, anchor: ast.stmt, lines: str) -> list[Change]
 
 
 def _removals(document: Document, headings: dict[ast.stmt, bool]) -> list[Change]:
-    """Each statement says if the comments above it go too. An emptied block gets a `pass`."""
+    """Delete each key, with the comments above it if its value says so, leaving no empty block."""
     changes = []
     for statement, heading in headings.items():
         indentation(document, statement)  # refuses one that shares its line
@@ -191,7 +191,7 @@ def _lines(
 
 
 def _reindented(document: Document, statements: Sequence[ast.stmt], text: str, indent: str) -> str:
-    """`text` holds the statements, which are neighbours."""
+    """`text`, which is the code of these neighbouring statements, at another indentation."""
     old, *_ = [indentation(document, each) for each in statements]
     if old == indent:
         return text
@@ -228,12 +228,12 @@ def _margin(line: str) -> re.Match[str]:
 
 
 def _top(statement: ast.stmt) -> int:
-    """A definition's own line comes after its decorators."""
+    """The statement's first line, which is that of its first decorator if it has one."""
     return min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
 
 
 def _first_line(document: Document, statement: ast.stmt) -> int:
-    """With the comments directly above, short of those that head the file."""
+    """The first line of the comments directly above the statement, short of a file's header."""
     block = document.block(statement)
     index, line = block.index(statement), _top(statement)
     floor = (
@@ -248,7 +248,7 @@ def _first_line(document: Document, statement: ast.stmt) -> int:
 
 
 def _end(document: Document, statement: ast.stmt) -> int:
-    """Past the end of its last line."""
+    """The offset after the statement's last line, with its line end."""
     return document.line_starts[statement.end_lineno or statement.lineno]
 
 
@@ -257,5 +257,5 @@ def _ends_a_line(document: Document, at: int) -> bool:
 
 
 def _ending_as(document: Document, at: int, lines: str) -> str:
-    """A file that lacks a final newline does not get one."""
+    """The lines, less their last line end if they go at the end of a file that has none."""
     return lines if _ends_a_line(document, at) else lines.rstrip("\r\n")

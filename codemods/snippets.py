@@ -51,7 +51,7 @@ def parsed(document: Document, node: ast.expr) -> cst.BaseExpression:
 
 
 def parsed_on_one_line(document: Document, node: ast.expr) -> cst.BaseExpression:
-    """For a copy that will stand outside the brackets around the original."""
+    """The node without line breaks, for use outside the brackets that allowed them."""
     require_editable(document, node)
     return Snippet(document.code_on_one_line(node)).expression
 
@@ -83,7 +83,7 @@ def bracketed(node: cst.BaseExpression) -> cst.BaseExpression:
 
 
 def operand(document: Document, node: ast.expr) -> cst.BaseExpression:
-    """In brackets, unless it needs none beside an operator or before a dot."""
+    """The node for libcst, in brackets if it needs them beside an operator or before a dot."""
     expression = parsed(document, node)
     return expression if isinstance(node, Atom) else bracketed(expression)
 

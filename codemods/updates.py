@@ -20,7 +20,7 @@ from codemods.snippets import (
 def in_place(
     document: Document, statement: ast.stmt, framework: str
 ) -> tuple[ast.expr, list[Change]]:
-    """`w = w - step` becomes `w.sub_(step)`. With the target."""
+    """`w = w - step` becomes `w.sub_(step)`. Returns `w` and the changes."""
     require_editable(document, statement)
     match statement:
         case ast.AugAssign(target=target, op=op, value=amount):

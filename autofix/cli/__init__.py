@@ -60,7 +60,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _require_current_folder() -> None:
-    """Reports and the journal need it, also when every path is absolute."""
+    """Reports and the journal use the current folder, even when every path is absolute."""
     try:
         os.getcwd()
     except FileNotFoundError:

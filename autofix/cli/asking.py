@@ -56,7 +56,7 @@ def repair_by_choice(projects: Projects, disk: Disk) -> Repaired:
 
 
 class _Spot(NamedTuple):
-    """Tells a finding from its twins, which have the same words."""
+    """Identifies a finding by its offset, since several in one file may have the same words."""
 
     rule: str
     path: str
@@ -90,7 +90,7 @@ def _present(findings: list[Finding], texts: dict[str, str], places: Places) -> 
 def _ask() -> str:
     while True:
         answer = terminal.ask(_PROMPT)
-        if answer is None:  # nobody is there to say yes
+        if answer is None:  # the input has ended
             return "q"
         if answer in _ANSWERS:
             return answer[0]

@@ -8,7 +8,7 @@ from typer import Option
 
 from autofix.cli.exits import CLEAN
 
-_WITHOUT_SHUTDOWN = 1  # the protocol's choice
+_WITHOUT_SHUTDOWN = 1  # the exit code that LSP prescribes for `exit` without `shutdown`
 
 
 def command(

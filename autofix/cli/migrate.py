@@ -73,7 +73,7 @@ def command(
 
     if not apply and (push or verify is not None):
         raise CommandError(f"{'--push' if push else '--verify'} needs --apply")
-    # An unset shell variable must not pass as a check.
+    # `--verify "$UNSET"` would run an empty command, which always succeeds.
     if verify is not None and not verify.strip():
         raise CommandError("the --verify command is empty")
     if report:

@@ -29,7 +29,7 @@ def parse_and_run(arguments: list[str], commands: Iterable[str]) -> int:
     try:
         typer.main.get_command(app).main(arguments, prog_name="autofix")
     except SystemExit as stop:
-        # typer turns both of these into exit codes of its own.
+        # typer turns Ctrl-C and a closed pipe into exit codes that are not ours.
         causes = list(_causes(stop))
         if any(isinstance(cause, KeyboardInterrupt) for cause in causes):
             raise KeyboardInterrupt from None

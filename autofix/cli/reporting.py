@@ -29,7 +29,7 @@ class Result:
     report: Report  # about the files as they are now
     places: Places
     failures: Sequence[FileError] = ()  # errors that no baseline or --exit-zero excuses
-    known: int = 0  # how much the baseline holds back
+    known: int = 0  # how many findings and errors the baseline hides
     notes: Sequence[Line] = ()  # for the summary
     # What --apply wrote.
     repairs: Sequence[Line] = ()
@@ -55,7 +55,7 @@ def publish(request: Request, result: Result) -> None:
         if on_terminal:
             terminal.show(patch.readable_patch(result.changes, result.patch_folder), sys.stdout)
         else:
-            # The patch has to be one of the notebook's JSON, which nobody can read.
+            # A notebook's patch is to its JSON, so the changed cells are shown as well.
             notebooks = [change for change in result.changes if is_notebook(change.path)]
             terminal.show(patch.readable_patch(notebooks, result.patch_folder), sys.stderr)
             deliver(patch.patch(result.changes, result.patch_folder), request.output)

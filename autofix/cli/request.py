@@ -60,7 +60,7 @@ class Request:
 
 
 def check_destination(target: str) -> None:
-    # `--output model.py train.py`, with the file's name forgotten, must not cost a source.
+    # In `--output model.py train.py` the report's name was forgotten: keep model.py.
     if os.path.realpath(target).lower().endswith(SUFFIXES):
         raise CommandError(f"{target}: a report cannot take the place of a source file")
     if os.path.isdir(target):

@@ -100,7 +100,7 @@ def _deliver(request: RunRequest, mended: Mended, disk: Disk, scope: str) -> int
             disk, mended.texts, [each.finding for each in mended.repairs]
         )
         changes = sorted((c for batch in batches for c in batch.changes), key=lambda c: c.path)
-        # They were proven together, so they land together.
+        # The repairs were proven together, so they are written as one batch.
         whole = [] if errors else [Batch(tuple(changes), tuple(r.finding for r in mended.repairs))]
         if request.diff and whole:
             terminal.show(lines, sys.stderr)

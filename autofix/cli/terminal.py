@@ -1,4 +1,4 @@
-"""Standard output and error: any encoding, colour for a terminal, and readers that leave."""
+"""Standard output and error: in any encoding, in colour, and safe from closed pipes."""
 
 from __future__ import annotations
 

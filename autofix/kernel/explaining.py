@@ -57,7 +57,7 @@ class _Kernel:
         self.options = engine.Options(libraries=find_libraries(os.getcwd()))
 
     def leads_to_crash(self, finding: Finding) -> bool:
-        """Earlier experiments in the same kernel have faults of their own."""
+        """Whether the finding concerns this crash, and not an earlier experiment in the kernel."""
         places = Places(self.disk)
         spans = [finding.span, *(note.span for note in finding.related)]
         if any(places.start(span).cell in (self._crashed, None) for span in spans):
@@ -71,7 +71,7 @@ class _Kernel:
         return self._runs[self._crashed] in earlier
 
     def corrections(self, findings: list[Finding]) -> str:
-        wanted = {(finding.rule, finding.message) for finding in findings}  # places will move
+        wanted = {(finding.rule, finding.message) for finding in findings}  # repairs move spans
         repaired = engine.repair(
             self.disk, [self.path], lambda each: (each.rule, each.message) in wanted, self.options
         )
@@ -79,7 +79,7 @@ class _Kernel:
         for path, source in sorted(repaired.texts.items()):
             try:
                 changes = self.disk.document(path).changes(source)
-            except UnwritableError:  # the story still names the repair
+            except UnwritableError:  # the finding's text still names the repair
                 return ""
             if path != self.path:
                 diff = plain(patch.changes_diff(Places(self.disk).name(path), changes))

@@ -31,7 +31,7 @@ class _Watcher:
             self._handle(self._seen, history.crashed_run(runs, stack))
 
     def __call__(self, result: Any = None) -> None:
-        # Not from the result: some versions of `%%time` show an error and then swallow it.
+        # `result` may lack the error: some versions of `%%time` show it and then swallow it.
         error = _last_error()
         if error and error is not self._seen:
             self._seen = error

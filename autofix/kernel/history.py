@@ -1,4 +1,4 @@
-"""A kernel's cells as they were run, which is not how they stand on the page."""
+"""A kernel's cells in the order in which they were run, with repeats and failed runs."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def lines_on_stack(error: BaseException, namespace: Mapping[str, object]) -> lis
 
 
 def crashed_run(runs: Mapping[int, str], stack: list[tuple[int, str]]) -> int | None:
-    """Which run raised an error that nobody watched. IPython's versions name cells differently."""
+    """The run that crashed before the extension was loaded.
+
+    It is found by its code, since the names of cells in a traceback vary with IPython's version.
+    """
     code = stack[0][1] if stack else ""
     for clue in (code, "backward") if code else ("backward",):
         for number in sorted(runs, reverse=True):
@@ -41,7 +44,8 @@ def part_that_ran(source: str, stack: list[tuple[int, str]]) -> str:
     cell = mask(source, 0)
     if not stack or cell.header:
         return "" if "backward" in source else source
-    blank = len(source[: len(source) - len(source.lstrip())].split("\n")) - 1  # IPython drops these
+    # IPython strips leading blank lines, so the traceback does not count them.
+    blank = len(source[: len(source) - len(source.lstrip())].split("\n")) - 1
     try:
         statements = parse(cell.body).body
     except UnreadableError:

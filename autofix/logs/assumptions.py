@@ -24,7 +24,7 @@ def operation_of(node: str) -> str:
 
 
 def assumptions(crash: Crash, forward: Sequence[Place], files: Files) -> list[Assumption]:
-    """The readings of an in-place error, likeliest first."""
+    """Guesses at what an unread call saved, given an in-place error. The likeliest is first."""
     operation = operation_of(crash.detected_in or crash.grad_fn)
     keeps_output = operation.lower().replace("_", "") in _KEEP_THEIR_OUTPUT
     if crash.cause != "overwritten" or not operation:

@@ -1,4 +1,4 @@
-"""The check of a project, in the light of a log."""
+"""The check of a project, helped by the log of its crash."""
 
 from __future__ import annotations
 

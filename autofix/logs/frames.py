@@ -1,4 +1,4 @@
-"""Stack frames, in the styles of Python, IPython and rich. None needs its line breaks."""
+"""Stack frames, in the styles of Python, IPython and rich. Line breaks may be missing."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def frames_in(text: str) -> tuple[Frame, ...]:
 
 
 def _frame(match: re.Match[str], after: str) -> Frame | None:
-    # Each style has its own group names, which end alike.
+    # Groups such as `rich_path` and `old_path` all become `path`.
     parts = {name.rpartition("_")[2]: part for name, part in match.groupdict().items() if part}
     path = parts.get("path", "").replace("\\", "/").replace("\n", "")
     if cell := _CELL_FILE.match(path):

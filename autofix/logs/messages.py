@@ -15,7 +15,7 @@ class Message:
 
     @property
     def pattern(self) -> re.Pattern[str]:
-        """Matches a squeezed text, so that it makes no difference where lines were broken."""
+        """Matches text without white space, so it does not matter where lines were broken."""
         return re.compile(squeezed(self.wording))
 
 

@@ -37,7 +37,7 @@ def decode(data: bytes) -> tuple[str, str]:
 
 
 def streams(text: str) -> tuple[str, list[str]]:
-    """The plain text ahead of any rank's, which holds their warnings, and that of each rank."""
+    """The log as plain text: what comes before any rank's lines, and the lines of each rank."""
     text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     if '\\n  File \\"' in text:  # a traceback inside a JSON record
         text = re.sub(r'\\([n"\\])', lambda m: "\n" if m[1] == "n" else m[1], text)
@@ -58,7 +58,7 @@ def _unwrapped(text: str) -> str:
 
 
 def _by_rank(text: str) -> tuple[str, list[str]]:
-    """Ranks interleave their lines."""
+    """The text before any `[rank0]:` prefix, and each rank's lines, which come interleaved."""
     shared, *pieces = _RANK.split(text)
     ranks: dict[int, list[str]] = defaultdict(list)
     for rank, piece in zip(pieces[::2], pieces[1::2], strict=True):

@@ -70,7 +70,7 @@ def read_log(data: bytes) -> Crash:
     shared, ranks = pasted.streams(whole)
     streams = [shared + "".join(ranks[:1]), *ranks[1:]]
     index, message, at = _find_error(streams)
-    lead = shared if index else ""  # the first stream has it already
+    lead = shared if index else ""  # streams[0] starts with `shared` already
     text, at = lead + streams[index], len(lead) + at
     before, after = _around(text, at)
     traceback, forward = _tracebacks(before)
@@ -136,14 +136,14 @@ def _tracebacks(text: str) -> tuple[str, str]:
     starts = [0, *(header.start() for header in _HEADER.finditer(text))]
     traceback = text[starts[-1] :]
     if inside := _FORWARD.search(traceback):
-        # Paddle puts it inside the error. So does a log whose last header was cut off.
+        # The forward traceback lies within the last one in Paddle, or if a header was cut off.
         forward, *rest = _FORWARD_END.split(traceback[inside.end() :], maxsplit=1)
         return traceback[: inside.start()] + "".join(rest), forward
     earlier = text[starts[-2] : starts[-1]] if len(starts) > 1 else ""
     if len(sections := _FORWARD.split(earlier)) > 1 or "anomaly_mode.cpp" in earlier:
         return traceback, _FORWARD_END.split(sections[-1])[0]
     if len(starts) == 1 and re.search(r"C\+\+\s+Traceback", text) and "GradNode" in text:
-        return "", traceback  # Paddle's, with its start cut off
+        return "", traceback  # Paddle's forward traceback, with its header cut off
     return traceback, ""
 
 
@@ -153,7 +153,7 @@ def _split_at_backward(
     """The user's frames at the backward call, and at an operation that raised by itself."""
     compiling = any("/_dynamo/" in frame.path for frame in frames)
     if in_backward and compiling and not any(".backward(" in own.after for own in _users(frames)):
-        return (), ()  # the compiler's own backward
+        return (), ()  # torch.compile ran this backward, not the user
     for index, frame in enumerate(frames):
         if _ENGINE.search(frame.path) and re.search("backward|^grad$", frame.function):
             outer, inner = _users(frames[:index]), _users(frames[index:])

@@ -47,12 +47,12 @@ class Actions:
             yield from self._fix_all(NOTEBOOK_FIX_ALL)
 
     def _asked(self, kind: str) -> bool:
-        """Kinds form a tree, with the empty one at its root."""
+        """Whether the client wants this kind. A kind such as `source` covers those under it."""
         only = map(_name, self.params.context.only or [""])
         return any(not each or f"{kind}.".startswith(f"{each}.") for each in only)
 
     def _marks_here(self, findings: Iterable[Finding]) -> list[Mark]:
-        """Whole lines count, since the cursor is rarely on the very word."""
+        """The marks on the requested lines. The cursor is rarely on the marked word itself."""
         start, end = self.params.range.start, self.params.range.end
         # A selection of whole lines ends at the start of the next, which is not part of it.
         last = end.line - 1 if end.line > start.line and end.character == 0 else end.line
@@ -99,7 +99,7 @@ class Actions:
     def _fix_all(self, kind: str) -> Iterator[types.CodeAction]:
         rewrites = self._rewrites(self.group.safely_repaired(self.view.path, self._concerns_file))
         if kind == FIX_ALL and self.params.context.only and rewrites:
-            # On saving a notebook each cell is asked, and the edits must land only once.
+            # On saving a notebook the client asks for each cell. Only one may get the edits.
             edited = [each for each in self.view.buffers if any(each is b for b, _ in rewrites)]
             if (edited or self.view.buffers)[0].uri != self.params.text_document.uri:
                 return

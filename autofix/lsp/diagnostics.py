@@ -28,7 +28,7 @@ class Mark:
 
 
 def marks(findings: Iterable[Finding], snapshot: Snapshot) -> Iterator[Mark]:
-    """A mark at each fault, and a quieter one in each other open file that its story reaches."""
+    """A mark at each fault, and a milder one in each other open file that its notes point to."""
     severities = types.DiagnosticSeverity
     for finding in findings:
         home = snapshot.view(finding.span.path)

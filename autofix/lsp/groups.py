@@ -31,13 +31,14 @@ class Group:
         self.work = host.work - began
 
     def _forget_repairs(self, snapshot: Snapshot) -> None:
-        # A search looks through the whole project for callers, which makes no file a relative.
+        # The search for repairs reads the whole project to find callers. Its reads are recorded
+        # apart, or every open file would join this group.
         self._searched = Recording(snapshot)
         self._with_fixes: Sequence[Finding] | None = None
         self._safely_repaired: dict[str, Mapping[str, str]] = {}
 
     def holds_in(self, snapshot: Snapshot) -> bool:
-        """Whether its findings do. Repairs that may not are searched for again when asked for."""
+        """Whether the findings are still valid. Repairs that may be stale are dropped."""
         if not self._searched.holds_in(snapshot):
             self._forget_repairs(snapshot)
         return self.paths == self.reach(snapshot) and self.files.holds_in(snapshot)
@@ -52,7 +53,7 @@ class Group:
         """The new texts after each safe repair of the findings that are wanted for a file."""
 
         def is_taken(finding: Finding) -> bool:
-            # Whatever the settings say: these may be applied on every save, unseen.
+            # Only safe fixes, even with `unsafe = true`: an editor may apply these on every save.
             return finding.fix is not None and finding.fix.safe and wanted(finding)
 
         if path not in self._safely_repaired:
@@ -84,7 +85,10 @@ class Groups:
         return next(group for group in self.all if path in group.paths)
 
     def update(self, snapshot: Snapshot) -> list[Group]:
-        """Bring every group up to date, and return the new ones. Abandoned, it keeps its gains."""
+        """Bring every group up to date, and return the new ones.
+
+        If Abandoned is raised, the groups that were checked by then are kept.
+        """
         self.all = [group for group in self.all if self._open_members(group, snapshot)]
         current = {group for group in self.all if group.holds_in(snapshot)}
         new = []

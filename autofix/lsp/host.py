@@ -23,7 +23,7 @@ class EditorHost(Host):
         self.cancelled = Event()  # likewise, once the client has withdrawn its request
         self.work = 0  # in checkpoints
         self.limit = math.inf
-        self._trees: dict[str, Source] = {}  # the last one used comes last
+        self._trees: dict[str, Source] = {}  # the least recently used comes first
 
     def parse(self, path: str, text: str, library: bool) -> Source:
         if self._is_unwanted():

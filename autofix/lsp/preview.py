@@ -16,7 +16,7 @@ from autofix.lsp.snapshot import Snapshot
 from autofix.text.lines import split_lines
 from autofix.workspace.projects import Overrides, Projects
 
-# Both in the core's checkpoints, which come every two or three milliseconds.
+# Work is counted in the core's checkpoints, which come every two or three milliseconds.
 FELT_WORK = 24
 MAX_WORK = 128
 
@@ -68,7 +68,7 @@ def preview(group: Group, snapshot: Snapshot, host: EditorHost) -> list[Finding]
         if not change.touches(old, change.old)
     ]
     known = {(old.rule, old.span) for old in carried}
-    # Elsewhere in the class, the whole check has already had the last word.
+    # Only findings at the edited lines are taken: for the rest, the last full check is better.
     fresh = (new for new in found if new.span.path == change.path)
     return carried + [
         new

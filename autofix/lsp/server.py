@@ -24,7 +24,7 @@ class Server(LanguageServer):
     session: Session
 
     def report_server_error(self, error: Exception, source: object) -> None:
-        """To the log, in place of pygls's pop-up."""
+        """Log the error, where pygls would show a pop-up."""
         logging.getLogger(__name__).error("%s", error)
 
 
@@ -42,7 +42,7 @@ def serve() -> bool:
     """Returns whether the editor asked for the end with `shutdown`."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("pygls").setLevel(logging.ERROR)
-    logging.getLogger("pygls.workspace").setLevel(logging.CRITICAL)  # about copies that we ignore
+    logging.getLogger("pygls.workspace").setLevel(logging.CRITICAL)  # we keep our own texts
     threading.stack_size(_STACK_BYTES)
     sys.setswitchinterval(0.001)  # a change must get through to end the running check
     gc.freeze()

@@ -67,7 +67,7 @@ class Session:
         return hover(shown, params.position, self.client.markdown_hover)
 
     async def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
-        """Nothing, if the text that the request's range is about has changed since."""
+        """The code actions, or none if the document changes before they are ready."""
         uri = params.text_document.uri
         asked_about = self.documents.buffers.get(uri)
         while self._round and asked_about and self.documents.buffers.get(uri) is asked_about:
@@ -85,7 +85,7 @@ class Session:
                 self._publish(early)
         found = await self._work(stale, self._check)
         if not stale.is_set():
-            # After a failure too: old marks would point at the wrong text.
+            # Clear old marks even if the check failed: they would point at the wrong text.
             gone: ByUri = {uri: [] for uri in (*self._shown, *self.documents.buffers)}
             self._publish(gone | (found or {}))
             self._shown = {
@@ -93,7 +93,7 @@ class Session:
                 for uri, entry in self._shown.items()
                 if entry[1] or uri in self.documents.buffers
             }
-            # A run leaves a web of cycles behind, and this is the moment when nobody waits.
+            # A check leaves reference cycles. Collect them now, while no request is waiting.
             self._worker.submit(lambda: stale.is_set() or gc.collect())
 
     async def _work(self, stale: Event, job: Callable[[Snapshot], Result]) -> Result | None:

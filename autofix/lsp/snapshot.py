@@ -78,7 +78,7 @@ class Recording:
         return self._listed.setdefault(folder, self._snapshot.names_in(folder))
 
     def holds_in(self, snapshot: Snapshot) -> bool:
-        """If it does, it moves on to that snapshot, and lets go of the old one."""
+        """Whether all that was read is the same in the snapshot. If so, later reads use that."""
         same = all(snapshot.text_or_none(path) == text for path, text in self.texts.items())
         same = same and all(snapshot.names_in(each) == was for each, was in self._listed.items())
         if same and all(snapshot.exists(path) == was for path, was in self._existing.items()):

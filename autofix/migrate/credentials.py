@@ -19,7 +19,7 @@ _HIDDEN = "***"
 
 
 def without_login(url: str) -> str:
-    """The user of an ssh URL stays, since its path may start at that user's home."""
+    """The URL without its password. An ssh user stays, since the path may start at its home."""
     return _LOGIN.sub("", url)
 
 

@@ -35,7 +35,7 @@ _VARIABLES = {
     "GIT_NO_REPLACE_OBJECTS": "1",
     "LC_ALL": "C",
 }
-# Set when autofix is started by a hook or an alias, and then true of another repository.
+# A git hook or alias sets these for its own repository, and we work on others.
 _INHERITED = re.compile(
     "GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|PREFIX|NAMESPACE|SHALLOW_FILE|GRAFT_FILE"
     "|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|QUARANTINE_PATH|CONFIG|IMPLICIT_WORK_TREE)"
@@ -72,7 +72,7 @@ class Git:
         return [line for line in self.text(*arguments).split("\n") if line]
 
     def ask(self, *arguments: str) -> str | None:
-        """For commands that say no by failing."""
+        """The output, or None if the command fails, which is how some of them answer no."""
         try:
             return self.text(*arguments)
         except GitError:
@@ -111,7 +111,7 @@ class Git:
     ) -> Iterator[IO[bytes]]:
         always = (word for each in _SETTINGS for word in ("-c", each))
         command = [executable(), *self._options, *always, *arguments]
-        # With a pipe for the output alone, neither side can wait for the other.
+        # Input and errors go through files, since several pipes could deadlock.
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as complaints:
             source.write(feed)
             source.seek(0)
@@ -151,7 +151,7 @@ def _in_short(complaints: str) -> str:
 
 
 def _as_variables(settings: Mapping[str, str]) -> dict[str, str]:
-    """Unlike `-c`, these can carry a key that holds `=`. They follow the user's own."""
+    """Settings as GIT_CONFIG_* variables, after the user's. `-c` cannot take a key with `=`."""
     first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
     variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
     for number, (key, value) in enumerate(settings.items(), first):

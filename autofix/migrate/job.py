@@ -91,7 +91,7 @@ class Job:
             return repositories.open_url(location, self._clone)
 
     def _survey(self, repository: Repository) -> Survey:
-        # What `autofix check` would take from the checkout, and the commit does not hold.
+        # The libraries come from the checkout's environment, which the commit does not hold.
         libraries = find_libraries(repository.git.folder)
         overrides = replace(self._orders.overrides, libraries=libraries)
 

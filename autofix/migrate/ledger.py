@@ -72,7 +72,7 @@ class Ledger:
             if page["version"] != VERSION:
                 raise MigrationError(f"{self._path}: was written by another version of autofix")
             if page.get("code") != _own_code():
-                # What other code found may be wrong, but what it did still happened.
+                # Another build's survey is not trusted, but its pushes and locks are facts.
                 return Record(pushed=page["pushed"], writing=page["writing"])
             survey = page["survey"] and _survey(page["survey"])
             return Record(page["inputs"], survey, page["verified"], page["pushed"], page["writing"])
@@ -92,7 +92,7 @@ def survey_inputs(commit: str, overrides: Overrides) -> str:
 
 @cache
 def _own_code() -> str:
-    """Unlike the version number, this changes with an install from a checkout."""
+    """A digest of autofix's own files. The version number misses changes in a checkout."""
     folders = (Path(package.__path__[0]) for package in (autofix, codemods))
     files = sorted(
         file for f in folders for file in f.rglob("*") if file.suffix in (".py", ".json")

@@ -50,5 +50,5 @@ def _prose(words: str) -> str:
 
 
 def _quoted(lines: Sequence[Line]) -> str:
-    """Indented, it is a code block to Markdown, and no comment, trailer or patch to git."""
+    """Indent the lines, so that Markdown shows them as code and git does not interpret them."""
     return textwrap.indent(_BEFORE_AN_ORDER.sub(r"\g<0>\\", plain(lines)), "    ").rstrip()

@@ -87,7 +87,7 @@ def headline(outcomes: Sequence[Outcome]) -> str:
 
 
 def coverage(outcomes: Sequence[Outcome]) -> str:
-    """Silence must not read as health."""
+    """How much the analysis followed, so that "no findings" is not taken for "no faults"."""
     seen = [outcome.survey.coverage for outcome in outcomes]
     followed = sum(each.backwards_followed for each in seen)
     missed = sum(each.backwards_not_followed for each in seen)
@@ -98,7 +98,7 @@ def coverage(outcomes: Sequence[Outcome]) -> str:
 
 
 def as_json(outcomes: Sequence[Outcome]) -> str:
-    """Its fields are a promise: add to them, but never change one."""
+    """The report for programs. Its fields are a promise: add to them, but never change one."""
     result = {"version": JSON_VERSION, "repositories": list(map(_record, outcomes))}
     return json.dumps(result, indent=2) + "\n"
 

@@ -133,7 +133,7 @@ def _code(lines: Sequence[Line], kind: str) -> Element:
 
 
 def _row(line: Line) -> Element:
-    """Only prose may wrap: code and its underlines must line up."""
+    """One line of a finding. Code and its underline get a span that does not wrap."""
     if not line or not line[0][0].endswith("| "):
         return _tag("div", *_spans(line))
     gutter, (code, style) = line[0], line[-1]

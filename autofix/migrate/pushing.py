@@ -52,7 +52,7 @@ def _destinations(repository: Repository, remote: str) -> list[str]:
 
 
 def _without_rewriting(git: Git, url: str) -> Git:
-    """`insteadOf` would have a mirror answer for the place that the push goes to."""
+    """A git that asks this very URL. The user's `insteadOf` might send it to a mirror."""
     exact = git.with_settings({f"url.{url}.insteadOf": url})
     if exact.text("ls-remote", "--get-url", "--", url) != url:
         raise MigrationError(f"git's insteadOf setting keeps us from asking {shown(url)}")
@@ -60,14 +60,17 @@ def _without_rewriting(git: Git, url: str) -> Git:
 
 
 def _private_commits(git: Git, base: str, url: str, refs: Mapping[str, str]) -> int:
-    """Only the remote's own answer counts: tracking branches may come from another URL."""
+    """How many commits up to `base` the remote lacks.
+
+    Tracking branches are not used, since they may come from another URL.
+    """
 
     def private() -> int:
         feed = "".join(f"^{commit}\n" for commit in refs.values()).encode()
         return int(git.text("rev-list", "--count", "--ignore-missing", "--stdin", base, feed=feed))
 
     if refs and private():
-        # The remote may only have moved on. This brings its commits, and changes no ref.
+        # The remote may just be ahead of us. Fetch its commits, changing no ref, and count again.
         names = os.fsencode("".join(f"{name}\n" for name in refs))
         git.run(*FETCH, "--stdin", "--", url, feed=names)
     return private()

@@ -47,7 +47,7 @@ class Fault:
     record: dict[str, Any]  # as in the JSON of `autofix check`
     story: list[Line]
     diff: list[Line]
-    cured: bool  # by the survey's steps, or by its own fix until those are planned
+    cured: bool  # the planned commits repair it; before they are planned, it has an allowed fix
 
     @property
     def rule(self) -> str:

@@ -75,7 +75,7 @@ def abandoned_locks(store: str, is_ours: bool) -> list[str]:
 
 
 def _default_branch(refs: Mapping[str, str]) -> str:
-    """The HEAD of a bare repository often names a `master` that nobody ever pushed."""
+    """HEAD, or a likely branch: a bare repository's HEAD often names one that is not there."""
     branches = [name for name in refs if name != BRANCH_REF]
     if not branches:
         raise MigrationError("has no commits")

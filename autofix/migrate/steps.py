@@ -56,7 +56,7 @@ def _by_rule(applied: Sequence[Finding]) -> list[list[Finding]]:
 
 
 def _spliced(files: Files, groups: Sequence[Sequence[Finding]]) -> Iterator[Texts]:
-    """Most repairs take one pass, and then all their edits refer to the original texts."""
+    """The texts after each group. Right only if all edits refer to the original texts."""
     for done in range(1, len(groups) + 1):
         fixes = [finding.fix for group in groups[:done] for finding in group if finding.fix]
         edits = dict.fromkeys(edit for fix in fixes for edit in fix.edits)

@@ -23,7 +23,7 @@ from autofix.workspace.settings import SettingsError
 def survey_folder(
     folder: str, overrides: Overrides, left_out: Sequence[FileError] = (), *, plan: bool = False
 ) -> Survey:
-    """To `plan` the commits takes at least two more checks."""
+    """With `plan`, also work out the commits, which takes at least two more checks."""
 
     def stays_inside(finding: Finding) -> bool:
         edits = finding.fix.edits if finding.fix else ()

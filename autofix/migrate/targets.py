@@ -44,7 +44,7 @@ class Target:
 
     @classmethod
     def of(cls, written: str, place: str, folder: str = ".") -> Target:
-        """What is not understood may hold a password anywhere, so it goes by its `place`."""
+        """Text that is no folder or URL may hold a password, so it is named by its `place`."""
         if path := existing(written, folder):
             return cls(written, os.path.realpath(path), is_url=False)
         if is_url(written):

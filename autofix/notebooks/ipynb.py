@@ -91,7 +91,7 @@ def _load(stored: str) -> Any:
 
 
 def _is_code(cell: Any, number: int) -> bool:
-    """A later minor version may add kinds of cell, but code is never passed over in silence."""
+    """Unknown kinds of cell are skipped, but one that looks like code is an error."""
     kind = _dig(cell, "cell_type")
     if not isinstance(kind, str):
         raise UnreadableError(f"cell {number} has no `cell_type`")
@@ -129,7 +129,8 @@ def _spelled_like(old: str, source: str, only_ascii: bool) -> str:
     spellings = {value: old[low:high] for value, (low, high) in zip(values, items, strict=True)}
     opening, closing = old[: items[0][0]], old[items[-1][1] :]
     lines = _split_like(values, source) or [""]
-    # Line ends may be mixed, so each gap stays. Those that come or go do so at the first change.
+    # The separators between items are kept, since their line ends may differ. If the number of
+    # lines changes, separators are added or removed at the first changed line.
     gaps = [old[left[1] : right[0]] for left, right in pairwise(items)]
     same = len(list(takewhile(bool, map(str.__eq__, values, lines))))
     at, added = min(same, len(lines) - 1, len(gaps)), len(lines) - len(values)
@@ -139,7 +140,7 @@ def _spelled_like(old: str, source: str, only_ascii: bool) -> str:
 
 
 def _split_like(old: list[str], source: str) -> list[str]:
-    """nbformat also splits at form feeds and the like, and some editors end with an empty line."""
+    """Split the source as the old lines were split: nbformat and editors each have their way."""
     if old == "".join(old).splitlines(keepends=True):
         return source.splitlines(keepends=True)
     if len(old) == 1:

@@ -39,7 +39,7 @@ class Masked:
     body: str = ""  # ends in a line end that the cell does not have
     magics: tuple[tuple[str, str], ...] = ()  # each mask with what it hides
     prompts: tuple[str, ...] = ()  # one for each line; the body has spaces in their place
-    indented: bool = False  # IPython lets a whole cell be
+    indented: bool = False  # the whole cell is indented, which IPython allows
     problem: str = ""
 
     @property

@@ -60,7 +60,7 @@ def _edits(fix: Fix, places: Places) -> list[dict[str, Any]]:
     for path in sorted({edit.path for edit in fix.edits if is_notebook(edit.path)}):
         document = places.disk.document(path)
         text = apply_edits(document.text, (edit for edit in fix.edits if edit.path == path))
-        # The fix's own edits may cross cells, and hold the masks of magics.
+        # The fix's edits are to the joined cells with magics masked, so diff each cell instead.
         with suppress(UnwritableError):
             for cell, before, after in document.changes(text):
                 for edit in edits_between(path, before, after):

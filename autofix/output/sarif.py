@@ -71,7 +71,7 @@ def _fingerprints(finding: Finding, places: Places, seen: Counter[Fingerprint]) 
     seen[mark] += 1
     value = f"{hashlib.sha256(json.dumps(mark).encode()).hexdigest()[:32]}:{seen[mark]}"
     if is_notebook(finding.span.path):
-        # GitHub reads only this one. Left to itself it hashes the line, which is 1 for every cell.
+        # Without primaryLocationLineHash GitHub hashes the line, which is 1 for every cell.
         return {"autofix/v1": value, "primaryLocationLineHash": value}
     return {"autofix/v1": value}
 
@@ -178,7 +178,7 @@ def _message(text: str) -> Json:
 
 
 def _unlinked(text: str) -> str:
-    """In a message `[a](b)` is a link, as `layers[i](x)` would be."""
+    """Escape code such as `layers[i](x)`, which SARIF would take for a link."""
     return _escaped(text) if "](" in text else text
 
 
@@ -187,5 +187,5 @@ def _escaped(text: str) -> str:
 
 
 def _braces_doubled(text: str) -> str:
-    """In a message `{0}` is a placeholder."""
+    """Escape braces, since SARIF takes `{0}` for a placeholder."""
     return text.replace("{", "{{").replace("}", "}}")

@@ -56,7 +56,7 @@ def ignored_summary(coverage: Coverage) -> list[Line]:
 
 
 def coverage_summary(coverage: Coverage) -> list[Line]:
-    """Silence must not read as health, so this says what the analysis did not see."""
+    """How much the analysis followed, so that "no findings" is not taken for "no faults"."""
     if not coverage.files:
         return []
     total = coverage.backwards_followed + coverage.backwards_not_followed

@@ -52,7 +52,7 @@ def remedy(finding: Finding) -> list[Line]:
 
 
 def repairs(findings: Iterable[Finding], places: Places) -> list[Line]:
-    """What was repaired, in short: the faulty code is gone."""
+    """What was repaired. No code is quoted, since the faulty lines have changed."""
     lines: list[Line] = []
     for finding in findings:
         place = (str(places.start(finding.span)), "bold")

@@ -30,7 +30,7 @@ def edits_between(path: str, before: str, after: str) -> list[Edit]:
 
 
 def _trimmed(path: str, start: int, before: str, after: str) -> Edit:
-    # No position can name the middle of a CRLF.
+    # A CRLF is one unit, since no line and column can point between its halves.
     old, new = (re.findall(r"(?s)\r\n|.", text) for text in (before, after))
     head = _shared_start(old, new)
     tail = _shared_start(old[len(head) :][::-1], new[len(head) :][::-1])

@@ -108,7 +108,7 @@ class Mender:
                 continue
             if attempt.on_paper and not self._projects.allows(finding):
                 if claim.fault:
-                    return None  # a guess of ours must not replace what the user was not asked
+                    return None  # the settings refuse this fix, so try no weaker guess
                 continue
             after = texts | edited(stage.disk, fix)
             if claim.fault and _is_left(claim.fault, self._prover.run(after), stage.disk, after):

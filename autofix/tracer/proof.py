@@ -63,7 +63,7 @@ class Prover:
         return self._rerun(replace(self._plan, texts=texts))
 
     def prove(self, before: Texts, after: Texts, claim: Claim) -> Proof:
-        """The caller has seen that the fault is gone. A later one may be left."""
+        """Compare gradients before and after a repair that is known to remove its own fault."""
         repaired = self.run(after)
         if repaired.timed_out:
             return Proof(Verdict.FAILED, "the repaired program did not get through a few steps")

@@ -190,7 +190,8 @@ class Replay:
         self._tape.refusals.append(refusal)
         fault = leaf_written_in_place.LeafWrite(refusal)
         fault.rule = leaf_written_in_place.RULE.name
-        # There is no reference for this fault, so only a plain update or splice gets a repair.
+        # No reference run can get past this error to prove a repair. So only two plain cases get
+        # one: a weight updated outside `forward`, and a value with a graph put into another leaf.
         in_forward = any(s.activation.name == "forward" for s in site.stack())
         is_update = event["target_is_weight"] and not in_forward
         if not is_update and (event["target_is_weight"] or not event["value_has_graph"]):
@@ -212,7 +213,7 @@ def _built(proposals: Iterable[Proposal]) -> Iterator[Candidate]:
 
 
 def _outermost(site: Site) -> Site:
-    """Stands for the maker of a tensor that came from we know not where."""
+    """The outermost call on the stack, which stands in for an unknown maker of a tensor."""
     return list(site.stack())[-1]
 
 

@@ -98,7 +98,7 @@ class Reruns:
         return trace
 
     def _works(self, shelter: Shelter) -> bool:
-        """Try it: kernels, containers and file systems each have their own ways to refuse."""
+        """Whether a trial run works: a kernel, container or file system may refuse a shelter."""
         if shelter is Shelter.COPY:
             return True
         folders = _writable_folders(self._folder) if shelter is Shelter.OVERLAY else []
@@ -183,7 +183,10 @@ def _writable_folders(top: str) -> list[str]:
 
 
 def _caches(project: str) -> list[str]:
-    """Libraries take locks in these even to read. HF_HOME itself may be a whole disk."""
+    """Caches that must be writable, since libraries take locks in them even to read.
+
+    Only parts of HF_HOME are named, since it may be a whole disk.
+    """
     home = os.path.expanduser("~")
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.join(home, ".cache")
     hugging_face = os.environ.get("HF_HOME") or os.path.join(cache, "huggingface")

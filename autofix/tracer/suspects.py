@@ -33,7 +33,7 @@ class Attempt:
     finding: Finding  # with the fix to try
     claim: Claim
     on_paper: bool  # the static check has passed it already
-    needs_reference: bool = False  # without one, a write that others rely on could be lost
+    needs_reference: bool = False  # only a reference run shows if others rely on the write
 
 
 class Suspect:
@@ -48,7 +48,7 @@ class Suspect:
         if traced:
             twins = [_twin(finding, event, report) for finding in traced]
             self._static = twins[0]
-            # The tracer saw what happened, so it tells the story.
+            # The words come from the trace, and the fix from the static check.
             pairs = zip(traced, twins, strict=True)
             self.findings = [_with_fix(finding, twin) for finding, twin in pairs]
         else:
@@ -80,7 +80,7 @@ class Suspect:
                 tried.add(changes)
                 shared = write is not None and not _is_own(write)
                 fix = Fix(candidate.title, changes, candidate.effect, risk)
-                # Whatever it says of itself, only a truncation may change the steps' gradients.
+                # The proof lets gradients change only for a repair that truncates the graph.
                 change = fix.effect if fix.effect == TRUNCATED else ""
                 finding = replace(self.findings[0], fix=fix, advice="")
                 needs_reference = shared and not isinstance(fault, LeafWrite)

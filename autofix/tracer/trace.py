@@ -20,7 +20,7 @@ _OURS = ("overwritten", "freed", "leaf", "view", "cut")
 class Trace:
     exit_code: int
     seconds: float = 0.0
-    faults: list[Event] = field(default_factory=list)  # autograd's, the best told first
+    faults: list[Event] = field(default_factory=list)  # autograd's, the most detailed first
     error: Crash | None = None  # any other error that ended a process
     # For each rank and optimizer: at each step, a sketch of each parameter's gradient.
     gradients: dict[tuple[int, int], list[list[Sketch]]] = field(default_factory=dict)

@@ -80,7 +80,7 @@ class Baseline:
         unused = Counter(self.findings)
         prints = {finding: fingerprint(finding, places, self.folder) for finding in report.findings}
         moved = [finding for finding in report.findings if not _take(unused, prints[finding])]
-        # What is left may have moved to another function, or its function was renamed.
+        # A finding without a match may have moved to another function, so match without scope.
         anywhere = Counter(entry._replace(scope="") for entry in unused.elements())
         new = [f for f in moved if not _take(anywhere, prints[f]._replace(scope=""))]
         errors = [e for e in report.errors if relative(e.path, self.folder) not in self.unchecked]

@@ -12,7 +12,7 @@ from autofix.workspace.paths import ancestors, is_within, project_root
 
 
 class Bounds:
-    """Around the absolute paths that the user named."""
+    """Says which files may be edited, given the absolute paths that the user named."""
 
     def __init__(self, paths: Sequence[str], excludes: Excludes) -> None:
         self._paths, self._excludes = paths, excludes
@@ -33,7 +33,7 @@ class Bounds:
     def _leads_out(self, path: str, target: str) -> bool:
         if any(is_within(target, os.path.realpath(root)) for root in self._roots):
             return False
-        # A script may import from beside its project, and links above both lead nowhere else.
+        # A script may import from beside its project. Only links below the shared folder count.
         above = {folder for root in self._roots for folder in ancestors(root)}
         shared = next((folder for folder in ancestors(path) if folder in above), path)
         return target != os.path.join(os.path.realpath(shared), os.path.relpath(path, shared))

@@ -58,7 +58,7 @@ def plan_batches(
 
 
 def _linked(applied: Iterable[Finding]) -> list[tuple[set[str], list[Finding]]]:
-    """Group findings whose stories share a file: one repair may rely on the other."""
+    """Group findings that mention or edit the same file: one repair may rely on the other."""
     groups: list[tuple[set[str], list[Finding]]] = []
     for finding in applied:
         paths = {finding.span.path, *(note.span.path for note in finding.related)}

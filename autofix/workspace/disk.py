@@ -10,7 +10,7 @@ from autofix.source.filesystem import UnreadableError
 from autofix.text.limits import TooLargeError
 from autofix.workspace.documents import Document, open_document, size_limit
 
-KEPT_ELSEWHERE = 50
+MAX_DOCUMENTS_IN_WORKER = 50
 
 
 class Disk:
@@ -23,8 +23,8 @@ class Disk:
     def document(self, path: str) -> Document:
         """Raises UnreadableError."""
         if path not in self._documents:
-            # What another process finds is compared with our version, so its copy need keep none.
-            if len(self._documents) > KEPT_ELSEWHERE and os.getpid() != self._process:
+            # A worker may forget files: the first process checks its results against the texts.
+            if len(self._documents) > MAX_DOCUMENTS_IN_WORKER and os.getpid() != self._process:
                 self._documents.clear()
             self._documents[path] = open_document(path, read_bytes(path, size_limit(path)))
         return self._documents[path]

@@ -51,7 +51,7 @@ def _prefixes(folder: str) -> Iterator[str]:
 
 def _site_packages(prefix: str) -> list[str]:
     found = (hit for layout in _LAYOUTS for hit in sorted(glob.glob(layout, root_dir=prefix)))
-    # Conda links `python3.1` to `python3.10`.
+    # Conda links `python3.1` to `python3.10`, so one folder may be found twice.
     return list(dict.fromkeys(os.path.realpath(os.path.join(prefix, hit)) for hit in found))
 
 

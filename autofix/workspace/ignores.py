@@ -25,13 +25,13 @@ class _Rules(NamedTuple):
     all_ignored: bool = False
 
     def name(self, path: str, is_folder: bool) -> bool:
-        """The last list that speaks of the path decides."""
+        """Whether the path is ignored. The innermost list that matches it decides."""
         verdicts = (patterns.verdict(path, is_folder) for patterns in reversed(self.lists))
         return self.all_ignored or next((each for each in verdicts if each is not None), False)
 
 
 class Ignores:
-    """The ignore rules around some folders that the user named, which count even if ignored."""
+    """The ignore rules in and above some folders. Those folders are entered even if ignored."""
 
     def __init__(self, folders: Sequence[str]) -> None:
         self._wanted = {step for folder in folders for step in ancestors(folder)}
@@ -41,12 +41,12 @@ class Ignores:
         self.errors: list[FileError] = []
 
     def hold(self, path: str, is_folder: bool = False) -> bool:
-        """Whether the rules name the path, and git is not known to track it."""
+        """Whether the path is ignored: the rules name it, and git is not known to track it."""
         rules = self._rules_in(os.path.dirname(path))
         return rules is not None and rules.name(path, is_folder) and path not in rules.tracked
 
     def may_be_tracked(self, path: str) -> bool:
-        """Whether git cannot say what it tracks there."""
+        """Whether git could not be asked, so that an ignored path may still be tracked."""
         rules = self._rules_in(os.path.dirname(path))
         return rules is not None and not rules.tracked.is_known
 

@@ -136,7 +136,7 @@ class Journal:
             os.unlink(entry.path)
             return
         if len(batches) < len(entry.batches):
-            with suppress(WriteError):  # undo passes over files that are as they were
+            with suppress(WriteError):  # harmless: undo skips files that are unchanged
                 self._save(entry, batches)
         replace_file(entry.path, os.path.join(self._folder, f"{_number(entry.path)}.json"))
 
@@ -149,7 +149,7 @@ class Journal:
         return sorted(paths, key=_number, reverse=True)
 
     def _is_trusted(self) -> bool:
-        """Anyone can leave a journal in a shared folder such as /tmp."""
+        """Whether the right user owns the journal. Anyone can plant one in /tmp."""
         if sys.platform == "win32":
             return True
         return os.stat(self._folder).st_uid in (os.geteuid(), os.stat(self.root).st_uid, 0)

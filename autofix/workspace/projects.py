@@ -46,10 +46,8 @@ class Projects:
     def __init__(self, paths: Sequence[str], overrides: Overrides) -> None:
         self._overrides = overrides
         self._wanted: Callable[[Finding], bool] = lambda finding: True
-        self._checked: tuple[Files | None, list[Report]] = (
-            None,
-            [],
-        )  # spares a repair its first pass
+        # The last check's files and reports, which a repair of the same files starts from.
+        self._checked: tuple[Files | None, list[Report]] = None, []
         self._finder = SettingsFinder(all_rules())
         self._found = discover(paths, self._finder.excludes)
         self._bounds = Bounds(paths, self._finder.excludes)

@@ -123,7 +123,7 @@ def _toml(text: str) -> dict[str, Any]:
 
 
 def _likely_slip(text: str, error: ValueError) -> str:
-    """tomllib names the line, but not what is hard to see in it."""
+    """A hint at a character that is hard to see, in the line that tomllib complains of."""
     place = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(place[1]) - 1] if place else ""
     code = line.partition("#")[0]
@@ -144,7 +144,7 @@ def _strings(table: dict[str, Any], key: str) -> list[str]:
 
 
 def _as_pattern(line: str) -> str:
-    """People write paths as their shell does: `./old`, or `old\\runs` on Windows."""
+    """Accept a path as a shell has it: `./old`, or `old\\runs` on Windows."""
     if re.search(r"[\b\t\n\f\r]", line):  # TOML has read the `\t` of "old\train" as a tab
         raise ValueError(
             f"`exclude` holds {line!r}; write a Windows path with / or in single quotes"

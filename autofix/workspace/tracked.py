@@ -1,4 +1,4 @@
-"""What git tracks. Ignore rules do not hold for that, though `models/` often names it."""
+"""What git tracks. A tracked file is checked even if a rule such as `models/` ignores it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cached_property
 from autofix.workspace.paths import ancestors
 from autofix.workspace.patterns import comparable
 
-# Set when autofix is started by a hook, and then true of one repository only.
+# A git hook sets these for its own repository, and we may be asking about another.
 _INHERITED = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _SECONDS_FOR_GIT = 30
 
@@ -53,7 +53,7 @@ def _ask_git(folder: str) -> list[str] | None:
     environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
     try:
         listing = subprocess.check_output(
-            # A repository's settings can name a monitor, and a check runs none of its programs.
+            # core.fsmonitor may name a program, and a check runs nothing of the repository's.
             [os.path.abspath(git), "-c", "core.fsmonitor=", "ls-files", "-z"],
             cwd=folder,
             env=environment | {"GIT_NO_LAZY_FETCH": "1"},

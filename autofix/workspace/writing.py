@@ -57,7 +57,7 @@ def write_file(path: str, data: bytes) -> None:
 
 
 def replace_file(source: str, target: str) -> None:
-    """Windows refuses while either is open, and virus scanners open each new file for a moment."""
+    """`os.replace`, tried again on Windows, where a virus scanner may hold a file open."""
     for pause in _PAUSES if sys.platform == "win32" else ():
         with suppress(PermissionError):
             return os.replace(source, target)
@@ -79,7 +79,7 @@ def _staging_path(path: str) -> str:
 
 def _stage(path: str, data: bytes) -> None:
     old = os.stat(path) if os.path.lexists(path) else None
-    # Replacing a file needs no permission on the file itself, and root has them all.
+    # A rename would replace a read-only file, and `os.access` always says yes to root.
     if old and not (old.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise WriteError(path, "is read-only")
     if old and not stat.S_ISREG(old.st_mode):
@@ -104,7 +104,7 @@ def _copy_attributes(path: str, old: os.stat_result, staged: str) -> None:
     with suppress(OSError):
         shutil.copystat(path, staged)
     with suppress(OSError):
-        os.utime(staged)  # Python trusts a cached .pyc while the time stays
+        os.utime(staged)  # with the old mtime, Python might run a stale .pyc
 
 
 def _require_untouched(change: Change) -> None:

@@ -25,7 +25,7 @@ class Family:
         self._members = found - self._spared
 
     def end(self) -> None:
-        # Asked first, multiprocessing's helper removes the semaphores and memory of the others.
+        # SIGTERM comes first, so that multiprocessing's tracker can free shared memory.
         for stop in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
             self.look()
             for process in self._members:

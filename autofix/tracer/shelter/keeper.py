@@ -38,7 +38,7 @@ class Job:
 
 
 class Keeper:
-    """autofix's end of it."""
+    """Starts the keeper process, and hands it jobs."""
 
     def __init__(self) -> None:
         # Ctrl-C, and a signal to autofix's whole group, must not reach it.

@@ -47,7 +47,7 @@ def remove(path: str) -> None:
 
 
 def _patiently(removal: Callable[[str], None], path: str) -> None:
-    """On Windows a virus scanner, or a process that is ending, holds a file for a moment."""
+    """Try again on Windows, where a virus scanner or an ending process may hold the file."""
     for _ in range(20 if sys.platform == "win32" else 0):
         with contextlib.suppress(OSError):
             return removal(path)

@@ -101,7 +101,7 @@ class ProjectCopy:
 
 
 def _as_file(path: str, found: os.stat_result) -> os.stat_result | None:
-    """Pipes, sockets and broken links are not copied."""
+    """The status of the regular file that is there, or None for a pipe, socket or broken link."""
     if links.is_link(found):
         return os.stat(path) if os.path.isfile(path) else None
     return found if stat.S_ISREG(found.st_mode) else None

@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from autofix.workspace.environment import is_environment
 from autofix.workspace.paths import ancestors, is_within, project_root
 
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _LEADS_UP = re.compile(r"""(?:^|["'=])((?:\.\.[/\\]+)+[^"'/\\\n{]+)""")
 
 
@@ -25,11 +25,7 @@ def parts_of_project(folder: str, command: Sequence[str], sources: Collection[st
     return {*map(_root, folders), *filter(os.path.exists, reached)}
 
 
-def is_environment(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)
-
-
 def _root(folder: str) -> str:
-    """A repository of dotfiles does not make the whole home folder one project."""
+    """The project around a folder, unless that is the home folder, as with dotfiles in git."""
     root = project_root(folder)
     return root if root and not is_within(os.path.expanduser("~"), root) else folder

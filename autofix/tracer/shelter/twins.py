@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from autofix.tracer.shelter.project_parts import is_environment
+from autofix.workspace.environment import is_environment
 from autofix.workspace.paths import ancestors, is_within
 
 
@@ -46,7 +46,7 @@ class Twins:
         return os.path.join(twin, "") if path.endswith(("/", os.sep)) else twin
 
     def is_left_out(self, folder: str) -> bool:
-        """A Python environment is large, and does not work from another place."""
+        """Python environments are not copied: they are large, and do not work elsewhere."""
         return folder not in self.of_part and is_environment(folder)
 
     def moved_argument(self, word: str) -> str:

@@ -116,7 +116,10 @@ def _visits(graph: Graph, only_freeing: bool) -> dict[Any, Visit]:
 
 
 def mark(graph: Graph, visit: Visit, whole: bool) -> None:
-    """A backward with `inputs` runs only some of the nodes, so its claim is the weaker one."""
+    """Note on each node which backward went through it.
+
+    One with `inputs` (not `whole`) runs only some of the nodes, so it replaces no earlier note.
+    """
     for node in graph if whole or visit.frees else ():
         if node.next_functions and (whole or VISITOR not in node.metadata):
             node.metadata[VISITOR] = visit
@@ -158,7 +161,7 @@ def _is_freed(node: Any) -> bool:
 
 
 def _saved_storage(node: Any, name: str) -> int | None:
-    """Only a recent torch shows a stale tensor. Any torch shows a sound one."""
+    """The storage of a saved tensor. Only a recent torch gives it after an overwrite."""
     try:
         raw = getattr(node, f"_raw{name}", None)
         tensor = raw.data if raw is not None and hasattr(raw, "data") else getattr(node, name)

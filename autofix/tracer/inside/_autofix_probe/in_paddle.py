@@ -1,4 +1,7 @@
-"""Paddle has no modes. Its forward traceback, which the launcher turns on, goes to the reader."""
+"""Paddle's operations cannot be traced, so its errors go to the log reader.
+
+They hold a traceback of the forward pass, which the launcher turns on.
+"""
 
 from __future__ import annotations
 

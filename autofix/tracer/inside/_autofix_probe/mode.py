@@ -62,7 +62,7 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if operands:
             try:  # noqa: SIM105 (`suppress` is slow for this path)
                 self._record(name, operands, result)
-            except Exception:  # an exotic tensor costs a record, never the run
+            except Exception:  # an exotic tensor must not stop the program
                 pass
         return result
 

@@ -20,7 +20,10 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def after_import(name: str, then: Callable[[Any], object], essential: bool = True) -> None:
-    """Importing early would ignore what the program sets first, such as CUDA_VISIBLE_DEVICES."""
+    """Call `then` once the program has imported the module.
+
+    Importing it now would ignore what the program sets first, such as CUDA_VISIBLE_DEVICES.
+    """
     if name in sys.modules:
         then(sys.modules[name])
     else:

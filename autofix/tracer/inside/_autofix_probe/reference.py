@@ -27,7 +27,7 @@ def install(channel: Channel) -> None:
         return
 
     class WritablePieces(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-        """Autograd can rewrite a single view, but not one of several from the same call."""
+        """Remakes each piece of a split as a view of its own, which autograd lets be written."""
 
         def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
             result = func(*args, **(kwargs or {}))

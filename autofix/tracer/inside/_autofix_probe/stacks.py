@@ -42,7 +42,7 @@ user_files = _UserFiles()
 
 
 def add_library(module: Any) -> None:
-    """A framework that was built from source lies outside site-packages."""
+    """Count a framework's folder as a library, even if it lies outside site-packages."""
     _library_folders.append(os.path.dirname(module.__file__))
 
 

@@ -33,7 +33,7 @@ class Call:
         self.outputs: list[Value] = []
 
     def bare(self) -> Call:
-        """Without its operands, or each value would keep a whole history alive."""
+        """A copy without the operands, which would keep the whole history of a value alive."""
         bare = Call.__new__(Call)
         bare.name, bare.time, bare.stack, bare.layer = self.name, self.time, self.stack, self.layer
         return bare
