@@ -2,8 +2,9 @@
 
 import pytest
 
+from autofix.frameworks.summaries import calls
 from tests.support.known_misses import expecting
-from tests.support.programs import CASES, ORIGINAL, TRAPS, repair
+from tests.support.programs import CASES, ORIGINAL, TRAPS, check, repair
 
 EVERY = CASES | TRAPS
 FOUNDING = [
@@ -150,3 +151,11 @@ def test_two_losses_of_networks_in_a_row_are_not_taken_for_rivals(steps, retenti
     program = case.program | {"main.py": case.program["main.py"].replace(written, update)}
     assert repair(program, unsafe=False).repaired == program
     assert is_right(case, repair(program).repaired)
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_findings_and_fixes_are_the_same_when_no_summary_is_reused(name, monkeypatch):
+    monkeypatch.setattr(calls, "WORTH_RECORDING", 0)  # these programs' layers are too small
+    reused = check(EVERY[name].program).findings
+    monkeypatch.setattr(calls, "REUSE", False)
+    assert check(EVERY[name].program).findings == reused

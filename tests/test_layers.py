@@ -12,7 +12,7 @@ ROWS = [
     {"tape"},
     {"analysis"},
     {"frameworks"},
-    {"execution", "screen", "sketches"},
+    {"execution"},
     {"faults", "safety", "repair"},
     {"rules"},
     {"driver", "engine"},

@@ -97,12 +97,13 @@ class Function(Value):
         ):
             return super().call(m, args)
         is_idle = m.idle_calls.get(self.node, 0) >= MAX_IDLE_CALLS and not _has_tensors(args)
-        if (
-            is_idle
-            or self.node in m.unread
-            or (m.shortcuts and m.shortcuts.passes_over(m, self, args))
-        ):
+        if is_idle or self.node in m.unread:
             return super().call(m, args)
+        if m.stand_ins:
+            return m.stand_ins.call_function(m, self, args)
+        return self.enter(m, args)
+
+    def enter(self, m: Machine, args: Args) -> Value:
         closure = self.home.closure if self.home.is_class_body else self.home
         frame = Frame(self.home.module, self.node, m.site(), m.live, closure)
         frame.owner = self.owner or self.home.owner

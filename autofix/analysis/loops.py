@@ -24,7 +24,9 @@ MAX_UNROLLING = 64
 MAX_TRAINING_TURNS = 8
 MAX_TRAINING_WORK = 30_000
 MAX_FORWARD_WORK = 8_000
+MAX_EVALUATION_WORK = 20_000  # over listed items, while no gradient is recorded
 MAX_IDLE_WORK = 1_000
+MAX_REPEATED_WORK = 300  # of a turn
 MAX_TABLE_WORK = 4_000
 MAX_LAYERS = 64
 
@@ -62,13 +64,22 @@ class Loop:
     def wants_more(self) -> bool:
         """Whether an abridged loop should go on."""
         turns, wanted = len(self.deeds), ABRIDGED_TURNS
-        if turns and self._is_not_worth_repeating():
+        if turns and (self._is_not_worth_repeating() or self._has_been_shown()):
             return False
         if turns >= ABRIDGED_TURNS and self.deeds[0] != self.deeds[1]:
             wanted *= 2  # it alternates, so run two full periods
         elif any(each.retains for each in self.m.tape.backwards[self.backwards :]):
             wanted += 1  # a blank first state saves less, so a retained graph fails a turn later
         return bool(self.m.live) and turns < wanted
+
+    def _has_been_shown(self) -> bool:
+        """Whether an earlier turn of an outer loop has run this costly loop to the same effect."""
+        m, deeds = self.m, self.deeds
+        if not self.site.turn or self.budget - m.budget < MAX_REPEATED_WORK * len(deeds):
+            return False
+        if len(deeds) == ABRIDGED_TURNS and deeds[0] == deeds[1]:
+            m.loops_shown[self.site.route] = deeds[0]
+        return len(deeds) == 1 and m.loops_shown.get(self.site.route) == deeds[0]
 
     def _is_not_worth_repeating(self) -> bool:
         """Nested loops double the work at each level, so costly ones have to earn their turns."""
@@ -99,7 +110,10 @@ class Loop:
         if turns < ABRIDGED_TURNS:
             return False
         if len(self.m.tape.backwards) == self.backwards:
-            return self._is_not_worth_repeating() if self.abridged else self._only_tabulates(work)
+            if self.abridged:
+                return self._is_not_worth_repeating()
+            is_evaluation = not self.m.live & self.m.tape.recording and work > MAX_EVALUATION_WORK
+            return is_evaluation or self._only_tabulates(work)
         return turns >= MAX_TRAINING_TURNS or work > MAX_TRAINING_WORK
 
 

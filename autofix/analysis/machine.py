@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from autofix.analysis.trace import Exposure, Sighting, Trace
 from autofix.analysis.values import ABSENT, Args, Option, Unknown, Value, choose, flatten
@@ -47,16 +47,16 @@ class Library(Protocol):
     def tensor_method(self, m: Machine, receiver: Value, name: str, args: Args) -> Value: ...
 
 
-class Shortcuts(Protocol):
-    """What a run may leave out."""
+class StandIns(Protocol):
+    """What earlier runs have learnt of some classes, whose instances then need not be built."""
 
-    def postpones(self, m: Machine, instance: Instance) -> bool:
-        """Whether its constructor can wait until the instance is used."""
+    def postpones(self, instance: Instance) -> bool:
+        """Whether its constructor can wait until something looks into the instance."""
 
-    def passes_over(self, m: Machine, function: Function, args: Args) -> bool: ...
+    def call_function(self, m: Machine, function: Function, args: Args) -> Value: ...
 
-    def instead_of(self, m: Machine, instance: Instance, args: Args) -> Value | None:
-        """What stands for the result of a call that need not be followed."""
+    def call_layer(self, m: Machine, layer: Instance, args: Args) -> Value:
+        """Call an instance that is not built yet."""
 
 
 class Frame(Activation):
@@ -93,7 +93,7 @@ class Frame(Activation):
 
 class Machine:
     frame: Frame
-    shortcuts: Shortcuts | None = None
+    stand_ins: StandIns | None = None
     node: Located  # what is being done, for the next site()
 
     def __init__(
@@ -119,6 +119,7 @@ class Machine:
             None  # of the innermost loop that runs fewer turns than it would
         )
         self.unrolling = 1  # the product of the lengths of the loops around that run in full
+        self.loops_shown: dict[Hashable, object] = {}  # by route, what each of their turns does
         self.calls: list[FunctionNode] = []
         self.callees: list[tuple[Function, Value | None]] = []  # of those, with their receivers
         self.executed: dict[FunctionNode, Worlds] = {}  # where each function recorded gradients
@@ -138,6 +139,13 @@ class Machine:
         self.import_effects_ran = False
         self.on_gpu = False
         self.branched = False
+        # For the summaries of calls.
+        self.recordings: dict[Hashable, list[Any]] = {}
+        self.looked_at: list[Value] = []  # objects whose state was read, in order
+        self.changes = 0  # stores into objects
+        self.oldest_changed = 0  # when the oldest object that the current call changed was made
+        self.trainable = 0  # a checksum of which leaves have been frozen or thawed
+        self.draws = 0  # of random numbers that the author asked for
         self._occurrences: Counter[int] = Counter()
 
     def site(self) -> Site:
@@ -207,6 +215,13 @@ class Machine:
         if self.live is holder or not holder & ~self.live:
             return new
         return choose([(old or ABSENT, holder & ~self.live), (new, self.live)])
+
+    def change(self, value: Value) -> None:
+        """Note a store into an object, which a summary that has read it cannot outlive."""
+        value.changes += 1
+        self.changes += 1
+        if not self.importing:
+            self.oldest_changed = min(self.oldest_changed, getattr(value, "born", 0))
 
     def repeats_unseen(self, born: int) -> bool:
         """Whether what is done now to an object made at `born` would really be done more often."""

@@ -13,6 +13,7 @@ from autofix.analysis.values import ABSENT, Const, Value, external, narrow
 from autofix.source.filesystem import UnreadableError
 from autofix.source.imports import (
     BUILTINS,
+    MAX_STARS,
     STAR,
     bound_name,
     decorates_by_hand,
@@ -28,7 +29,6 @@ from autofix.tape.path_conditions import ALL, Worlds
 MAX_EFFECT_MODULES = 400
 MAX_EFFECT_TEXT = 5_000_000  # characters; a run holds all their trees at once
 MAX_EFFECT_WORK = 60_000
-MAX_STARS = 64  # to look further for one name would mean reading a whole library
 
 
 class Deferred(Value):

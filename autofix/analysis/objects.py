@@ -12,6 +12,7 @@ from autofix.analysis.natives import NATIVES, Bound, Native
 from autofix.analysis.values import (
     ABSENT,
     NONE,
+    TRUE,
     Args,
     Choice,
     Const,
@@ -86,6 +87,7 @@ class Class(Value):
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
         if self.node:  # native classes are shared by all runs
+            m.change(self)
             self.members[name] = m.merge(self.members.get(name), value, m.worlds)
 
     def item(self, m: Machine, key: Value) -> Value:
@@ -103,7 +105,7 @@ class Class(Value):
         if self.outside_bases & {"Enum", "IntEnum"}:
             return args.first()
         instance = Instance(m, self)
-        if m.shortcuts and m.shortcuts.postpones(m, instance):
+        if m.stand_ins and m.stand_ins.postpones(instance):
             instance.postponed = args
         else:
             self.initialise(m, instance, args)
@@ -205,7 +207,7 @@ class CachedProperty(Property):
     def bind(self, m: Machine, receiver: Value) -> Value:
         value = super().bind(m, receiver)
         if isinstance(receiver, Instance):
-            receiver.attributes[getattr(self.getter, "title", "")] = value
+            receiver.store(m, getattr(self.getter, "title", ""), value)
             m.expose(value, "takes the tensor from a cache")
         return value
 
@@ -241,7 +243,8 @@ class Instance(Value):
             return self.attributes.values()
         return self.contents.parts() if self.contents else ()
 
-    def _catch_up(self, m: Machine) -> None:
+    def build(self, m: Machine) -> None:
+        """Run the constructor, if that was postponed."""
         if args := self.postponed:
             self.postponed = None
             with m.at_import_time(m.frame, m.frame.source):
@@ -249,7 +252,7 @@ class Instance(Value):
                 self.kind.initialise(m, self, args)
 
     def method(self, m: Machine, name: str) -> Value | None:
-        self._catch_up(m)
+        self.build(m)
         member = self.kind.find(name)
         return member.bind(m, self) if member else None
 
@@ -263,13 +266,14 @@ class Instance(Value):
         if name in self.attributes and not self._has_data_descriptor(name):
             value = narrow(self.attributes[name], m.live)
             if value is not ABSENT:
+                m.looked_at += self, value
                 return value
         if member := self.kind.find(name):
             return narrow(member, m.live).bind(m, self)
         return None
 
     def attribute(self, m: Machine, name: str) -> Value:
-        self._catch_up(m)
+        self.build(m)
         if found := self._find(m, name):
             return found
         if name == "__class__":
@@ -290,14 +294,14 @@ class Instance(Value):
         return missing
 
     def has_attribute(self, m: Machine, name: str) -> Worlds:
-        self._catch_up(m)
+        self.build(m)
         worlds = presence(self.attributes.get(name)) | presence(self.kind.find(name))
         if not worlds and (self.open or self.kind.find("__getattr__")):
             return super().has_attribute(m, name)
         return worlds
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
-        self._catch_up(m)
+        self.build(m)
         member = self.kind.find(name)
         if isinstance(member, Property) and member.setter:
             member.setter.call(m, Args([self, value]))
@@ -315,14 +319,21 @@ class Instance(Value):
         """Set an attribute as `object.__setattr__` does."""
         old = self.attributes.get(name) or self.kind.find(name)
         self.attributes[name] = m.merge(old, value, self.worlds)
+        m.change(self)
+        self.changes -= name == "training"  # the version has its value, which comes back
+
+    @property
+    def version(self) -> object:
+        training = self.attributes.get("training", TRUE)
+        return self.changes, self.contents and self.contents.changes, training.number
 
     def bind(self, m: Machine, receiver: Value) -> Value:
         getter = self.method(m, "__get__")
         return getter.call(m, Args([receiver, getattr(receiver, "kind", NONE)])) if getter else self
 
     def call(self, m: Machine, args: Args) -> Value:
-        if m.shortcuts and (result := m.shortcuts.instead_of(m, self, args)):
-            return result
+        if m.stand_ins and self.postponed:
+            return m.stand_ins.call_layer(m, self, args)
         method = self.method(m, "__call__")
         return method.call(m, args) if method else super().call(m, args)
 

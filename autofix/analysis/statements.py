@@ -35,6 +35,7 @@ def execute_block(m: Machine, body: list[ast.stmt]) -> None:
 def bind_name(m: Machine, name: str, value: Value) -> None:
     frame: Frame = m.frame
     if name in frame.outer_names:
+        m.change(frame.module)
         while frame.closure and (frame is m.frame or name not in frame.names):
             frame = frame.closure
     old = frame.names.get(name)

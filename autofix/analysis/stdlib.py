@@ -24,8 +24,9 @@ from autofix.analysis.values import (
     Value,
     choose,
     known,
+    narrow,
 )
-from autofix.tape.path_conditions import ALL
+from autofix.tape.path_conditions import ALL, Worlds
 
 MAX_PRODUCT = 32
 MAX_COPY_DEPTH = 24
@@ -54,9 +55,14 @@ def _cache(m: Machine, args: Args) -> Value:
     if function is None or isinstance(function, Const):
         return Native("cache", _cache)
 
+    results: dict[int, tuple[Value, Worlds]] = {}
+
     def call(m: Machine, args: Args) -> Value:
-        m.expose(result := function.call(m, args), "takes the tensor from a cache")
-        return result
+        result, worlds = results.get(key := args.fingerprint(), (NONE, 0))
+        if m.live & ~worlds:
+            result, _ = results[key] = function.call(m, args), m.live
+        m.expose(result, "takes the tensor from a cache")
+        return narrow(result, m.live)
 
     cached = Native("cached", call, is_method=True)
     cached.number = function.number
@@ -233,6 +239,7 @@ def _copy(m: Machine, value: Value, depth: int, done: dict[int, Value]) -> Value
         copy = Dict(m, ((key, inner(entry)) for key, entry in value.entries.values()))
         copy.open, copy.factory = value.open, value.factory
     elif isinstance(value, Instance):
+        value.build(m)
         done[id(value)] = copy = Instance(m, value.kind)
         copy.made, copy.state, copy.open = value.made, value.state, value.open
         copy.attributes = {name: inner(part) for name, part in value.attributes.items()}

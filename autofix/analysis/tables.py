@@ -9,7 +9,7 @@ from autofix.analysis.values import Choice, Const, Unknown, Value, flatten
 from autofix.source.parsing import Source
 
 MIN_WIDTH = 16  # narrower literals are too common to be measured
-MAX_CONSTANTS = 4_000
+MAX_CONSTANTS = 400
 LITERAL_PARTS = (
     ast.Constant | ast.List | ast.Tuple | ast.Set | ast.Dict | ast.UnaryOp | ast.unaryop | ast.Load
 )

@@ -66,6 +66,12 @@ class Value:
     has_graph = False
     state: object = None  # whatever a framework's model keeps about it
     cuts: frozenset[Cut] = frozenset()
+    changes = 0  # stores into it
+
+    @property
+    def version(self) -> object:
+        """Equal for as long as code that reads the object would go the same way."""
+        return self.changes
 
     def fingerprint(self, depth: int = 0) -> int:
         """The number of the value as it is now, after any writes."""
@@ -213,6 +219,7 @@ class Unknown(Value):
         if name in ("requires_grad", "stop_gradient", "grad"):
             m.library.invoke_unseen(m, self, "__setattr__", Args([Const(name), value]))
         else:
+            m.change(self)
             self.members[name] = m.merge(self.member(name), value, m.worlds)
 
     def call(self, m: Machine, args: Args) -> Value:
@@ -229,6 +236,7 @@ class Unknown(Value):
         if self.surely_tensor and self.tensor:
             self.tensor.set_item(m, key, value)
             return
+        m.change(self)
         self.members[key.fingerprint()] = m.merge(self.member(key.fingerprint()), value, m.worlds)
         self.cuts |= value.cuts
         m.tape.lost_track |= value.is_tensor

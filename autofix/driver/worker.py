@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from autofix.driver import diagnostics
 from autofix.driver.results import Found, Identity, Result, checksum
 from autofix.execution import harness
 from autofix.execution.entry_points import Entry
 from autofix.execution.harness import Run
+from autofix.execution.writers import Writers
 from autofix.faults import Fault, Rule
 from autofix.findings import FileError, Finding
+from autofix.frameworks.summaries.stand_ins import StandIns
 from autofix.source.filesystem import UnreadableError
+from autofix.source.parsing import Source
 from autofix.source.project import Project
 
 UNCOLLECTED_WORK = 400_000  # most checks end before their runs are worth freeing
@@ -27,19 +30,25 @@ class Worker:
         self.project = project
         self.rules = rules
         self.checked = checked  # the paths that the user named
-        self.screens: dict[object, Any] = {}
+        self.stand_ins = StandIns()
+        self.writers = Writers(project, self.stand_ins)
         self._work = 0
         self._faulty: dict[Entry, Run] = {}
 
     def detect(self, run: Run) -> list[Fault]:
         return diagnostics.detect(run, self.rules)
 
+    def wants_every_write(self, source: Source) -> bool:
+        """Whether some rule reports harmless writes here, which stand-ins would hide."""
+        files, folder = self.project.files, os.path.dirname(source.path)
+        return any(rule.every_write(files, folder, source.framework) for rule in self.rules)
+
     @contextmanager
     def working_on(self, path: str) -> Iterator[Result]:
         """Gives a task its result to fill. A failure of ours costs that file alone."""
         if self.project.make_room():
             self._faulty.clear()
-            self.screens.clear()
+            self.writers.forget_trees()
         gc.freeze()
         result = Result()
         try:

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from autofix.source.filesystem import UnreadableError
@@ -16,7 +17,6 @@ from autofix.source.parsing import (
     Source,
     last_name,
     parse,
-    statements_in,
 )
 from autofix.source.project import Project
 
@@ -41,7 +41,8 @@ TOP_LEVEL_ACTION = re.compile(
 class Entry(NamedTuple):
     """Named rather than located, so that it can be run again after an edit."""
 
-    kind: Literal["script", "function", "module", "lightning"]
+    # A "helper" is a function that is run to learn whether it writes to what takes a gradient.
+    kind: Literal["script", "function", "module", "lightning", "helper"]
     path: str
     owner: str = ""  # a class
     function: str = ""
@@ -83,35 +84,27 @@ def is_script(source: Source, in_package: bool) -> bool:
 
 
 def scripts_using(project: Project, path: str, checked: Collection[str]) -> list[Entry]:
-    """The project's scripts, outside the checked files, that may import this file."""
-    everything = project.files_under(project.root_of([path, *checked])) or []
-    if set(checked).issuperset(everything):
+    """A few of the project's scripts, outside the checked files, that may import this file."""
+    root = project.root_of([path, *checked])
+    if set(checked).issuperset(project.files_under(root) or ()):
         return []
-    users = [path]
-    for used in users:
+    importers, users = project.importers_under(root), {path: None}
+    for used in (waiting := [path]):
         folder, name = os.path.split(os.path.splitext(used)[0])
         name = os.path.basename(folder) if name == "__init__" else name
-        users += [e for e in everything if e not in users and _imports(project, e, name)]
-    return [
-        Entry("script", each)
-        for each in users
-        if each not in checked
-        and is_script(project.source(each), project.is_package(os.path.dirname(each)))
-    ]
+        waiting += (new := [each for each in importers.get(name, ()) if each not in users])
+        users |= dict.fromkeys(new)
+    scripts = (each for each in users if each not in checked and _starts_a_program(project, each))
+    return [Entry("script", each) for each in islice(scripts, MAX_OTHER_USERS + 1)]
 
 
-def _imports(project: Project, path: str, module: str) -> bool:
-    """Whether some import in the file has this name as one of its parts."""
+def _starts_a_program(project: Project, path: str) -> bool:
     try:
-        body = project.source(path).tree.body if module in project.files.read(path) else []
+        return may_train(project.files.read(path)) and is_script(
+            project.source(path), project.is_package(os.path.dirname(path))
+        )
     except UnreadableError:
         return False
-    return any(
-        module in f"{getattr(statement, 'module', '')}.{alias.name}".split(".")
-        for statement in statements_in(body)
-        if isinstance(statement, ast.Import | ast.ImportFrom)
-        for alias in statement.names
-    )
 
 
 def backward_calls(source: Source, root: ast.AST | None = None) -> list[ast.Call]:

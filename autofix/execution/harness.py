@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from autofix.analysis import expressions, modules, statements
 from autofix.analysis.functions import Function
-from autofix.analysis.machine import Machine, OutOfBudgetError, Shortcuts
+from autofix.analysis.machine import Machine, OutOfBudgetError, StandIns
 from autofix.analysis.objects import Class, Instance
 from autofix.analysis.trace import Trace
 from autofix.analysis.values import Args, Const, Unknown, Value, setting
@@ -26,8 +27,9 @@ from autofix.tape.path_conditions import ALL, AS_SHIPPED, Conditions, Worlds
 from autofix.tape.recorder import Tape
 
 # In expressions evaluated.
-PROGRAM_BUDGET = 300_000
-MODULE_BUDGET = 60_000
+PROGRAM_BUDGET = 600_000
+MODULE_BUDGET = 150_000
+HELPER_BUDGET = 5_000
 # The interpreter recurses through the statements of every call that it follows.
 RECURSION_LIMIT = 4000
 
@@ -59,7 +61,7 @@ class Run:
 
 
 def _budget(entry: Entry) -> int:
-    return MODULE_BUDGET if entry.kind == "module" else PROGRAM_BUDGET
+    return {"module": MODULE_BUDGET, "helper": HELPER_BUDGET}.get(entry.kind, PROGRAM_BUDGET)
 
 
 def run(
@@ -67,7 +69,7 @@ def run(
     entry: Entry,
     conditions: Conditions | None = None,
     world: Worlds | None = None,
-    shortcuts: Shortcuts | None = None,
+    stand_ins: StandIns | None = None,
     traced: bool = False,
 ) -> Run:
     """Run in all worlds, or in one. A run in one is always traced."""
@@ -77,11 +79,11 @@ def run(
     # Without a caller, options that nobody may use would give findings that nobody needs.
     # A module that runs a backward of its own does so only when it is asked to.
     asked = entry.kind == "module" and project.source(entry.path).backward_calls
-    as_shipped = entry.kind != "script" and not asked
+    as_shipped = entry.kind not in ("script", "helper") and not asked
     worlds = world or (AS_SHIPPED if as_shipped else ALL)
     kept = trace if world or traced else None
     m = Machine(project, Frameworks(), conditions, worlds, budget, kept)
-    m.shortcuts = shortcuts
+    m.stand_ins = stand_ins
     try:
         _enter(m, entry)
     except (OutOfBudgetError, RecursionError):
@@ -124,7 +126,7 @@ def _enter(m: Machine, entry: Entry) -> None:
     found = module.lookup(m, entry.owner or entry.function)
     if not entry.owner:
         if found:
-            found.call(m, _made_up(m, found))
+            found.call(m, _made_up(m, found, entry.kind))
     elif isinstance(found, Class) and found.node and autograd.FUNCTION not in found.mro:
         m.node = found.node
         _enter_class(m, entry, found)
@@ -142,7 +144,7 @@ def _enter_class(m: Machine, entry: Entry, kind: Class) -> None:
     method = kind.find(entry.function)
     if method is None:
         return
-    args = _made_up(m, method, differentiated=entry.kind == "module")
+    args = _made_up(m, method, entry.kind)
     result = instance.invoke(m, entry.function, args)
     m.observe([result, *instance.attributes.values()])
     if entry.kind == "module":
@@ -153,8 +155,9 @@ def _enter_class(m: Machine, entry: Entry, kind: Class) -> None:
         m.tape.backward(backward)
 
 
-def _made_up(m: Machine, function: Value | None, differentiated: bool = False) -> Args:
+def _made_up(m: Machine, function: Value | None, kind: str = "function") -> Args:
     """Arguments for a function. Of a module's, the first is taken to carry a gradient."""
+    differentiated = kind in ("module", "helper")
     if not isinstance(function, Function):
         return Args([_input(m)] if differentiated else [], open=True)
     spec, defaults = function.node.args, function.default_nodes
@@ -163,8 +166,10 @@ def _made_up(m: Machine, function: Value | None, differentiated: bool = False) -
     for parameter in (*parameters, *spec.kwonlyargs):
         name = parameter.arg
         value: Value
-        if differentiated and not args.positional and takes_input(parameter):
-            value = _input(m, takes_tensor(parameter))
+        is_data = not args.positional or (kind == "helper" and _may_be_tensor(parameter, defaults))
+        if differentiated and is_data and takes_input(parameter):
+            value = tensor = _input(m, takes_tensor(parameter))
+            tensor.storage.stands_in = kind == "helper"
         elif name in defaults:
             value = setting(m, name, function.default(m, defaults[name]))
         else:
@@ -178,6 +183,10 @@ def _made_up(m: Machine, function: Value | None, differentiated: bool = False) -
     if spec.vararg and not parameters:
         args.positional.append(_input(m) if differentiated else m.unknown(spec.vararg.arg))
     return args
+
+
+def _may_be_tensor(parameter: ast.arg, defaults: Mapping[str, ast.expr]) -> bool:
+    return takes_tensor(parameter) or not (parameter.annotation or parameter.arg in defaults)
 
 
 def _input(m: Machine, surely_tensor: bool = False) -> Tensor:

@@ -120,6 +120,7 @@ special("detach")(lambda m, tensor, args: _detached(m, tensor, "detach"))
 
 @special("detach_")
 def _detach_in_place(m: Machine, tensor: Tensor, args: Args) -> Value:
+    m.change(tensor)
     tensor.cuts = cut(m, "detach", tensor)
     remaining = (edge._replace(worlds=edge.worlds & ~m.live) for edge in tensor.links)
     tensor.links = tuple(edge for edge in remaining if edge.worlds)
@@ -253,6 +254,7 @@ def _member(m: Machine, record: Tensor, key: int) -> Tensor:
 @special("__setattr__")
 def _set_property(m: Machine, tensor: Tensor, args: Args) -> Value:
     name, value = known(args.first(), str), args.positional[1]
+    m.change(tensor)
     if name == "data" and m.trace is not None:
         tensor.storage.dtypes = dtypes.of_values([value]) or None
     if name in ("requires_grad", "trainable"):

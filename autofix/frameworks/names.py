@@ -12,7 +12,6 @@ MODELLED = frozenset(
 DETOURS = re.compile(
     r"(?<=\.nn\.)(modules|layer)\.(\w+\.)?(?=[A-Z])|(?<=^torch\.)functional\.(?=[a-z])"
 )
-MAKES_LAYERS = re.compile(r"nn\.[A-Z]\w*\(|add_module\(|add_sublayer\(")
 
 
 def public_name(name: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import TypeGuard
 from autofix.analysis.concrete import as_constant
 from autofix.analysis.containers import Dict, List, Method, new_list, new_tuple
 from autofix.analysis.machine import Machine
-from autofix.analysis.objects import Instance, NativeClass
+from autofix.analysis.objects import Class, Instance, NativeClass
 from autofix.analysis.values import (
     ABSENT,
     FALSE,
@@ -17,13 +17,13 @@ from autofix.analysis.values import (
     TRUE,
     Args,
     Const,
-    Option,
     Unknown,
     Value,
     known,
     options_of,
 )
 from autofix.frameworks import constructors, dtypes
+from autofix.frameworks.summaries import calls
 from autofix.frameworks.tensors import Tensor, edges_of, new_parameter, set_trainable, tensors_in
 from autofix.tape.graph import Cut, Leaf, Write
 from autofix.tape.numbering import mix, word
@@ -69,6 +69,8 @@ def _tensors(
     seen = set()
     for prefix, owner, at in descendants(module, m.live):
         for name, value, worlds in members(owner, at):
+            if guess and isinstance(value, Instance) and value.postponed:
+                value = new_parameter(m, value.number)  # for all those that it would have
             if guess and type(value) is Unknown and value.made_from and not value.surely_tensor:
                 value = weights_of(m, value, tentative=True)  # a layer whose source we lack
             if isinstance(value, Tensor) and value not in seen:
@@ -137,6 +139,8 @@ def _conversion(method: str) -> None:
     def convert(m: Machine, this: Instance, args: Args) -> Value:
         own = (each for _, each, _ in _tensors(m, this) if each.leaf or each.is_buffer)
         dtypes.note_network(m, method, args, own)
+        if dtypes.asked_for(method, args) is not None:
+            m.recordings.clear()
         return this
 
 
@@ -146,6 +150,11 @@ for _method in ("to", "cuda", "cpu", "float", "double", "half", "bfloat16", "typ
 
 @MODULE.method("__call__")
 def _call(m: Machine, this: Instance, args: Args) -> Value:
+    m.looked_at.append(this)
+    return calls.call(m, this, args, _run) if this.kind.node else _run(m, this, args)
+
+
+def _run(m: Machine, this: Instance, args: Args) -> Value:
     node = m.node
     for hook in this.attributes.get("pre hooks", ABSENT).parts():
         changed = _run_hook(m, hook, this, new_tuple(m, *args.positional))
@@ -187,7 +196,8 @@ def _watched(m: Machine, value: Value) -> Value:
 
 
 class HookHandle(Value):
-    def __init__(self, hooks: List, hook: Value) -> None:
+    def __init__(self, layer: Instance, hooks: List, hook: Value) -> None:
+        self.layer = layer
         self.hooks = hooks
         self.hook = hook
 
@@ -196,6 +206,7 @@ class HookHandle(Value):
 
     def invoke(self, m: Machine, name: str, args: Args) -> Value:
         self.hooks.entries = [entry for entry in self.hooks.entries if entry[0] is not self.hook]
+        m.change(self.layer)
         return NONE
 
 
@@ -204,7 +215,8 @@ def hook_registrar(key: str) -> Callable[[Machine, Instance, Args], Value]:
         hooks = this.attributes.setdefault(key, new_list(m, []))
         assert isinstance(hooks, List)
         hooks.entries.append((args.first("hook"), m.live))
-        return HookHandle(hooks, args.first("hook"))
+        m.change(this)
+        return HookHandle(this, hooks, args.first("hook"))
 
     return register
 
@@ -251,12 +263,14 @@ def _by_path(m: Machine, this: Instance, args: Args) -> Value:
 
 @MODULE.method("apply")
 def _apply(m: Machine, this: Instance, args: Args) -> Value:
-    modules: list[Option] = [(each, at) for _, each, at in reversed(descendants(this, m.live))]
-    if m.script is None and not m.tape.backwards:
-        # Initialisation matters only for writes to leaves, which one layer of a class will show.
-        distinct = {getattr(module, "kind", None): (module, at) for module, at in modules}
-        modules = list(distinct.values()) if m.live & m.tape.recording else []
-    m.fork(modules, lambda module: args.first("fn").call(m, Args([module])))
+    initialised: set[Class] = set()
+    for _, module, worlds in reversed(descendants(this, m.live)):
+        if module.kind not in initialised:
+            before = m.changes, m.trainable
+            m.fork([(module, worlds)], lambda each: args.first("fn").call(m, Args([each])))
+            # To fill new weights matters only if that is refused, which one layer of a class shows.
+            if before == (m.changes, m.trainable) and not m.tape.backwards:
+                initialised.add(module.kind)
     return this
 
 
@@ -312,6 +326,7 @@ def _state_dict(m: Machine, this: Instance, args: Args) -> Value:
 @MODULE.method("load_state_dict")
 def _load_state_dict(m: Machine, this: Instance, args: Args) -> Value:
     site, time = m.site(), m.tape.tick()
+    m.oldest_changed = 0
     if args.get(2, "assign"):  # the network takes the tensors themselves, with their dtypes
         for _, tensor, _ in _tensors(m, this):
             tensor.storage.dtypes = None

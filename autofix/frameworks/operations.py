@@ -128,6 +128,7 @@ class Call:
         draws = self.form.random and layer is None and "dropout" not in operation.short
         if draws:
             self.number = m.fresh(self.number)
+            m.draws += 1
         self.site, self.began = m.site(), m.tape.tick()
         if m.trace is not None:
             read = [each.storage for one in self.operands.values() for each, _ in one.tensors]

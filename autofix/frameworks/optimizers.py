@@ -60,6 +60,7 @@ def _add_group(m: Machine, this: Instance, group: Value) -> None:
         members = new_list(m, [given]) if given.is_tensor else collect(m, given)
         group.set_item(m, Const("params"), members)
         groups.append(m, group)
+        m.tape.trains = True
         own(optimizer, leaves_in(members, m.live))
         optimizer.partly_known |= any(type(part) is Unknown for part in flatten(members))
 

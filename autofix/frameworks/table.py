@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from autofix.tape.numbering import word
@@ -187,6 +187,21 @@ class Table:
     def layer(self, name: str) -> LayerFacts | None:
         entry = _resolved(self._layers, name)
         return LayerFacts(name, entry) if entry else None
+
+    @cached_property
+    def layer_names(self) -> set[str]:
+        return {name.rpartition(".")[2] for name in self._layers}
+
+    @cached_property
+    def inplace_positions(self) -> dict[str, int]:
+        """Where each function and layer takes its `inplace` flag, by the last part of its name."""
+        signatures = {n: _resolved(self._functions, n).get("keywords", {}) for n in self._functions}
+        signatures |= {n: _resolved(self._layers, n).get("init", {}) for n in self._layers}
+        return {
+            name.rpartition(".")[2]: positions["inplace"]
+            for name, positions in signatures.items()
+            if "inplace" in positions
+        }
 
 
 def _resolved(entries: Mapping[str, Any], name: str) -> Any:

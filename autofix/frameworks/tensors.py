@@ -51,6 +51,10 @@ class Tensor(Value):
         self.root = self  # the tensor that it is a view of
         self.born = self.stamp = m.tape.tick()  # `number` and `links` hold as of `stamp`
 
+    @property
+    def version(self) -> object:
+        return self.links, self.root.links
+
     def fingerprint(self, depth: int = 0) -> int:
         return self.value_of(self.part)
 
@@ -218,7 +222,9 @@ def set_trainable(m: Machine, tensor: Tensor, worlds: Worlds) -> None:
     """Set `requires_grad` in the live worlds: on in `worlds`, and off in the others."""
     worlds &= m.live
     if tensor.leaf:
-        tensor.leaf.trainable = tensor.leaf.trainable & ~m.live | worlds
+        leaf, before = tensor.leaf, tensor.leaf.trainable
+        leaf.trainable = before & ~m.live | worlds
+        m.trainable ^= mix(leaf.node.number, before) ^ mix(leaf.node.number, leaf.trainable)
     elif worlds := worlds & ~tensor.requires_gradient:
         tensor.leaf = m.tape.new_leaf(m.site(), tensor.storage, m.fresh(tensor.number), worlds)
         tensor.leaf.marked, tensor.leaf.cuts = m.site(), tensor.cuts

@@ -132,6 +132,7 @@ def _outside_the_graph(m: Machine, callee: Value, name: str, args: Args, is_arra
     number = mix(callee.number, args.fingerprint())
     if not UNREPEATABLE_MODULES.isdisjoint(name.split(".")):
         number = m.fresh(number)
+        m.draws += 1
     cuts = cut(m, "function", new_list(m, args.values()))
     if name.rpartition(".")[2] in INDEXERS:
         cuts = frozenset()

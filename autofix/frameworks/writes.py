@@ -23,6 +23,7 @@ FILLERS = ("masked_fill", "index_fill", "index_put", *ERASERS)  # only their bac
 
 def overwrite(call: Call, target: Tensor, worlds: Worlds, hidden: bool) -> None:
     tape = call.m.tape
+    _note_change(call.m, target)
     if target.gradient_of:
         if call.operation.short in ERASERS:
             tape.clear(call.site, worlds, [target.gradient_of], to_none=False)
@@ -68,6 +69,11 @@ def overwrite(call: Call, target: Tensor, worlds: Worlds, hidden: bool) -> None:
             target.relinked = write.time
 
 
+def _note_change(m: Machine, target: Tensor) -> None:
+    made = 0 if target.storage.from_caller else target.storage.time
+    m.oldest_changed = min(m.oldest_changed, made)
+
+
 def _refuse(call: Call, target: Tensor, write: Write) -> bool:
     """Record the error if the framework raises at the write itself."""
     tape, leaf = call.m.tape, target.root.leaf
@@ -107,6 +113,7 @@ def _forbidden(call: Call, target: Tensor, reason: str) -> Worlds:
 
 def declare(m: Machine, site: Site, target: Tensor, worlds: Worlds, since: int) -> None:
     """A custom Function, which began at `since`, says that it wrote into an input."""
+    _note_change(m, target)
     leaf, earlier = target.root.leaf, target.storage.writes
     refused = leaf.trainable & m.tape.recording & worlds if leaf and not leaf.tentative else 0
     if not refused and any(each.time > since and not each.hidden for each in earlier):
@@ -123,6 +130,7 @@ def renormalise(m: Machine, weight: Value | None, max_norm: Value | None) -> Non
     if known(max_norm, (int, float)) is None or weight is None or m.tape.framework != "torch":
         return
     for tensor, worlds in tensors_in(weight, m.live):
+        _note_change(m, tensor)
         write = Write(m.site(), m.tape.tick(), worlds, tensor.storage, hidden=tensor.is_data)
         write.recorded, write.unseen_by_graph = False, True
         tensor.storage.writes.append(write)

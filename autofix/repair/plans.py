@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from autofix.execution.entry_points import Entry
-from autofix.execution.harness import Run, run
+from autofix.execution.harness import Run
 from autofix.faults import Fault
 from autofix.findings import Fix
 from autofix.repair import patch
@@ -18,6 +18,7 @@ from autofix.safety import verdict
 from autofix.tape.path_conditions import AS_SHIPPED, Worlds, witnesses
 
 MIN_BULK = 8  # fewer faults are repaired one by one
+COSTLY_RUN = 20_000  # expressions; there, writes in different functions are repaired together
 HELD_BACK = "A repair is ready, but is held back until the other fault in this program is mended."
 
 
@@ -43,6 +44,10 @@ class Plan:
     def _search(self) -> State:
         search, state = self.search, State(self.first, self.faults, self.first.project)
         alone = [[at] for at, fault in enumerate(self.faults) if fault.local]
+        if self.first.work > COSTLY_RUN:
+            apart = {self.faults[at].site.activation.function: [at] for [at] in reversed(alone)}
+            state = self._in_bulk(state, list(apart.values()), only_plain=True, least=2)
+            alone = [[at] for [at] in alone if at not in self.cured_by]
         state = self._loop_by_loop(self._in_bulk(state, alone, only_plain=True))
         for owner, fault in enumerate(self.faults):
             if owner in self.cured_by:
@@ -72,9 +77,11 @@ class Plan:
                 return state
             state = after
 
-    def _in_bulk(self, state: State, groups: list[list[int]], only_plain: bool) -> State:
+    def _in_bulk(
+        self, state: State, groups: list[list[int]], only_plain: bool, least: int = MIN_BULK
+    ) -> State:
         """Repairs the first fault of each group. Where some spoil it, each half is tried."""
-        if len(groups) < MIN_BULK:
+        if len(groups) < least:
             return state
         twins: dict[tuple[str, ...], list[Fault]] = {}
         for fault in reversed(state.faults):
@@ -116,13 +123,19 @@ class Plan:
         for entry in entries:
             name = os.path.basename(entry.path)
             risk = f"{name} also uses the edited code, and would see other values"
-            old = run(self.first.project, entry)
-            new = run(self.state.run.project, entry, old.conditions)
+            if self.search.work > 2 * self.search.limit:
+                return f"{name} also uses the edited code, and is too large to check"
+            old = self.search.run(self.first.project, entry)
+            if self.state.texts.keys().isdisjoint(each.path for each in old.imported):
+                continue
+            new = self.search.run(self.state.run.project, entry, old.conditions)
             if len(self.detect(new)) > len(self.detect(old)):
                 return risk
             if keeps_values or not self.detect(old):
                 for world in witnesses(AS_SHIPPED, 2):
-                    pair = (run(each.project, entry, old.conditions, world) for each in (old, new))
+                    pair = (
+                        self.search.run(e.project, entry, old.conditions, world) for e in (old, new)
+                    )
                     if not same_values(*pair):
                         return risk
         return ""

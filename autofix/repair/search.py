@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
+from autofix.execution import harness
 from autofix.execution.entry_points import Entry
-from autofix.execution.harness import Run, run
+from autofix.execution.harness import Run
 from autofix.faults import Fault
 from autofix.findings import Edit
 from autofix.repair import intent, patch, reparsing, retention
@@ -19,16 +20,17 @@ from autofix.repair.candidates import Candidate, Keeps, RepairStep
 from autofix.safety import verdict
 from autofix.safety.doubts import Doubt
 from autofix.source.project import Project
-from autofix.tape.path_conditions import ALL, Worlds, witnesses
+from autofix.tape.path_conditions import ALL, Conditions, Worlds, witnesses
 from codemods.document import CannotRewriteError, TooDeepError
 
+TRACING_COST = 1.5  # of an expression in a traced run
 NONE_DETACHED = "constant.detach"
 MAX_CHAIN = 6
 MAX_ATTEMPTS = 100  # for one fault, and those that its candidates uncover
 # In expressions evaluated. The search may go this long, and a few runs more, without a success.
-PATIENCE = 250_000
+PATIENCE = 150_000
 PATIENT_RUNS = 8
-SEARCH_BUDGET = 3_000_000  # over all the runs for one entry
+SEARCH_BUDGET = 2_000_000  # over all the runs for one entry
 WORLDS_TRIED = 6  # a condition on a tensor's value may fall otherwise in a run of one world
 WORLDS_CHECKED = 2
 
@@ -85,12 +87,22 @@ class Search:
     def note_success(self) -> None:
         self.limit = min(self.work + self.patience, SEARCH_BUDGET)
 
+    def run(
+        self,
+        project: Project,
+        entry: Entry,
+        conditions: Conditions | None = None,
+        world: Worlds | None = None,
+        traced: bool = False,
+    ) -> Run:
+        result = harness.run(project, entry, conditions, world, traced=traced)
+        self.work += int(result.work * (TRACING_COST if world or traced else 1))
+        return result
+
     def _traced(self, state: State, world: Worlds) -> Run:
         if world not in state.traced:
-            state.traced[world] = run(
-                state.run.project, state.run.entry, state.run.conditions, world
-            )
-            self.work += state.traced[world].work
+            first = state.run
+            state.traced[world] = self.run(first.project, first.entry, first.conditions, world)
         return state.traced[world]
 
     def repair(self, state: State, fault: Fault, owner: int, depth: int = 0) -> State | None:
@@ -155,8 +167,9 @@ class Search:
         if not state.evidence:
             first = state.run
             alike = None if first.branched else next(iter(state.traced.values()), None)
-            state.evidence = alike or run(first.project, first.entry, first.conditions, traced=True)
-            self.work += 0 if alike else state.evidence.work
+            state.evidence = alike or self.run(
+                first.project, first.entry, first.conditions, traced=True
+            )
         return state.evidence
 
     def _all_evidence(self, state: State, fault: Fault) -> list[Run]:
@@ -168,7 +181,7 @@ class Search:
             if not known or not (
                 known.project is state.run.project or fault.site.statement in known.trace.statements
             ):
-                self.others[entry] = run(state.run.project, entry, traced=True)
+                self.others[entry] = self.run(state.run.project, entry, traced=True)
             runs.append(self.others[entry])
         for each in runs:
             each.trace.statements_elsewhere = [other.trace.statements for other in runs]
@@ -231,11 +244,15 @@ class Search:
         attempts = (reparsing.edited(e, [c for c in changes if c.path == e.path]) for e in olds)
         if len(news := list(filter(None, attempts))) < len(olds):
             return None
-        after = run(project.edited(news), state.run.entry, state.run.conditions)
-        self.work += after.work
+        # With more writes to come, this run will be the evidence for their repairs.
+        is_traced = sum(each.local for each in state.faults) > len(steps)
+        entry, conditions = state.run.entry, state.run.conditions
+        after = self.run(project.edited(news), entry, conditions, traced=is_traced)
         hunks = patch.extend(state.hunks, changes, {old.path: old.text for old in olds})
         texts = state.texts | {new.path: new.text for new in news}
-        return State(after, self.detect(after), state.origin, texts, hunks, (*state.steps, *steps))
+        new = State(after, self.detect(after), state.origin, texts, hunks, (*state.steps, *steps))
+        new.evidence = after if is_traced else None
+        return new
 
     def _passes(self, before: State, after: State, step: RepairStep, witness: Worlds) -> bool:
         _, fault, candidate, _ = step

@@ -11,6 +11,7 @@ from autofix.source.parsing import Source
 from autofix.source.project import Project
 
 STAR = "*"
+MAX_STARS = 64  # to look further for one name would mean reading a whole library
 BUILTINS = frozenset(dir(builtins))
 
 
@@ -18,10 +19,16 @@ def bound_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
 
-def search_path(project: Project, source: Source) -> Iterator[str]:
+def search_path(project: Project, source: Source) -> list[str]:
     """The folders that the file adds to `sys.path`, going by the names that it mentions."""
-    if not source.edits_search_path:
-        return
+    if source.search_path is None:
+        source.search_path = (
+            list(_added_folders(project, source)) if "sys.path" in source.text else []
+        )
+    return source.search_path
+
+
+def _added_folders(project: Project, source: Source) -> Iterator[str]:
     outer = [each for each in source.tree.body if not hasattr(each, "name")]
     values = {
         target.id: each.value

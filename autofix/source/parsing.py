@@ -33,10 +33,12 @@ class Source(Document):
         super().__init__(text, tree or parse(text))
         self.path = path
         self.library = library
-        self.definitions: dict[str, list[int]] | None = None  # kept here by `namespaces`
-        self.trainers: dict[ast.FunctionDef, list[ast.Call]] | None = None  # and by `entries`
-        self.large_literals: dict[ast.expr, bool] = {}  # and by `tables`
-        # By `reparsing`: the last statements of edited copies, by the copies' number of lines.
+        # Other modules keep what they have worked out here, so that it goes with the tree.
+        self.definitions: dict[str, list[int]] | None = None
+        self.search_path: list[str] | None = None
+        self.trainers: dict[ast.FunctionDef, list[ast.Call]] | None = None
+        self.large_literals: dict[ast.expr, bool] = {}
+        # The last statements of edited copies, by the copies' number of lines.
         self.endings: dict[int, tuple[str, list[ast.stmt]]] = {}
 
     @cached_property
@@ -46,10 +48,6 @@ class Source(Document):
     @cached_property
     def has_directives(self) -> bool:
         return "autofix:" in self.text
-
-    @cached_property
-    def edits_search_path(self) -> bool:
-        return "sys.path" in self.text
 
     @cached_property
     def backward_calls(self) -> list[ast.Call]:

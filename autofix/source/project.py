@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from autofix.source.filesystem import Files, Overlay, UnreadableError
@@ -12,10 +14,12 @@ from autofix.source.parsing import Source, surely_parses
 from autofix.source.sites import Site
 
 ROOT_MARKERS = (".git", "pyproject.toml", "setup.py", "setup.cfg")
+REPOSITORY_FILES = (*ROOT_MARKERS, ".gitignore", "LICENSE", "requirements.txt")
 # Without a marker, imports are looked for this many folders above a file.
 UNMARKED_LEVELS = 3
 ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 MAX_LISTED = 20_000  # files and folders, in the search for a function's callers
+IMPORT_LINE = re.compile(r"^[ \t]*(?:from|import)\b.*", re.MULTILINE)
 # An installed package is worth reading when it has one of these.
 LAYER_HOLDERS = ("models", "layers", "modules", "nn", "cnn", "ops", "losses", "backbones")
 
@@ -62,6 +66,7 @@ class Project:
         self._roots: dict[str, list[str]] = {}
         self._located: dict[str, str | None] = {}
         self._listed: dict[str, list[str] | None] = {}
+        self._importers: dict[str, dict[str, list[str]]] = {}
 
     def source(self, path: str) -> Source:
         """Raises UnreadableError."""
@@ -165,15 +170,33 @@ class Project:
     def root_of(self, paths: Sequence[str]) -> str:
         """The folder of the project that holds these files."""
         above = list(self._up_to_root(os.path.commonpath([os.path.dirname(p) for p in paths])))
-        if self._is_marked(above[-1]):
+        if self._is_marked(above[-1]) and not any(map(self._is_repository, above[:-1])):
             return above[-1]
-        return next((each for each in above if not self.is_package(each)), above[-1])
+        tops = (each for each in above if not self.is_package(each) or self._is_repository(each))
+        return next(tops, above[-1])
+
+    def _is_repository(self, folder: str) -> bool:
+        """Many have an `__init__.py` at their top, and the folder above holds other projects."""
+        return self.is_package(folder) and any(
+            self.files.exists(os.path.join(folder, name)) for name in REPOSITORY_FILES
+        )
 
     def files_under(self, root: str) -> list[str] | None:
         """All the project's code, whichever paths are checked. None if there is too much."""
         if root not in self._listed:
             self._listed[root] = self._list(root)
         return self._listed[root]
+
+    def importers_under(self, root: str) -> dict[str, list[str]]:
+        """For each word on a line that looks like an import, the files that have it there."""
+        if root not in self._importers:
+            index = self._importers[root] = {}
+            for path in self.files_under(root) or ():
+                with suppress(UnreadableError):
+                    lines = " ".join(IMPORT_LINE.findall(self.files.read(path)))
+                    for name in set(re.findall(r"\w+", lines)):
+                        index.setdefault(name, []).append(path)
+        return self._importers[root]
 
     def _list(self, root: str) -> list[str] | None:
         found, folders = [], [root]

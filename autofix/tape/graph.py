@@ -66,7 +66,7 @@ class Storage:
     blank: bool = False  # made by a factory such as zeros()
     scratch: bool = False  # blank, or a clone
     from_caller: bool = False  # it comes from code that we do not have
-    stands_in: bool = False  # for all that a layer returns, in a sketch
+    stands_in: bool = False  # for all the tensors inside a value whose form is not known
     inference: Site | None = None  # the inference_mode block that made it
     dtypes: Dtypes | None = None  # in a traced run, unless nothing is known
 

@@ -48,6 +48,8 @@ class Conditions:
     """
 
     def __init__(self) -> None:
+        # By file and class: whether calls to such layers are numbered as a whole, and copied.
+        self.summarised: dict[tuple[str, str], bool] = {}
         self._equal: dict[int, dict[int, Worlds]] = {}
         self._below: dict[int, dict[float, Worlds]] = {}
 

@@ -54,6 +54,7 @@ class Tape:
         self.accumulating = False  # a wrapper lets only some steps and clearings through
         self.one_pass: Site | None = None  # a wrapper that allows one backward for each forward
         self.lost_track = False  # a graph went where we could not follow it
+        self.trains = False  # an optimizer was made, or a backward pass has run
         self.complete = True  # the run reached its end
 
     def tick(self) -> int:
@@ -85,6 +86,7 @@ class Tape:
                 leaf.gradient_read = False
         self.events.append(backward)
         self.backwards.append(backward)
+        self.trains = True
 
     def step(self, site: Site, worlds: Worlds, optimizer: Optimizer) -> None:
         step = self._begin_step(site, worlds, optimizer)

@@ -110,9 +110,11 @@ def test_work_within_one_expression_counts_against_the_limit(code, monkeypatch):
 
 def test_a_run_that_is_cut_short_names_its_file_and_the_limit(monkeypatch):
     monkeypatch.setattr(harness, "PROGRAM_BUDGET", 5000)
-    (error,) = check(programs.forking_calls(30)).errors
-    assert error.path == MAIN
-    assert "the work limit of 5,000 expressions" in error.message
+    monkeypatch.setattr(harness, "MODULE_BUDGET", 2000)
+    network, script = check(programs.forking_calls(30)).errors
+    assert network.path == script.path == MAIN
+    assert "the work limit of 5,000 expressions" in script.message
+    assert "`Net.forward` was followed only up to the work limit of 2,000" in network.message
 
 
 def test_an_import_that_cannot_be_read_is_named():
@@ -141,7 +143,8 @@ def test_tangled_right_programs_are_followed_to_their_end(write, size):
 @pytest.fixture
 def search_runs(monkeypatch):
     made = []
-    monkeypatch.setattr(search, "run", lambda *given: made.append(given) or harness.run(*given))
+    run = search.Search.run
+    monkeypatch.setattr(search.Search, "run", lambda *a, **k: made.append(a) or run(*a, **k))
     return made
 
 

@@ -6,6 +6,7 @@ import sys
 import weakref
 
 from autofix import engine
+from autofix.driver import worker
 from autofix.repair import reparsing
 from autofix.source.filesystem import Overlay
 from autofix.source.project import Project
@@ -15,8 +16,8 @@ from benchmarks.speed import programs
 MANY_CHECKS = '''
 import os, weakref
 from autofix import engine
-from autofix.files import Overlay
-from autofix.project import Host
+from autofix.source.filesystem import Overlay
+from autofix.source.project import Host
 
 TEXT = """\\
 import torch
@@ -55,6 +56,7 @@ def test_the_copies_that_check_a_repair_are_freed_before_the_next_repair(monkeyp
         return source
 
     monkeypatch.setattr(reparsing, "edited", watched)
+    monkeypatch.setattr(worker, "UNCOLLECTED_WORK", 0)
     path = os.path.abspath("/project/main.py")
     report = engine.check(Overlay({path: programs.uncalled_loops(12)["main.py"]}), [path])
     assert len(report.findings) == 24

@@ -1,4 +1,4 @@
-"""Networks that no program calls: the screen and the sketches must hide no fault from the tape."""
+"""Networks that no program calls: the choice of suspects and the stand-ins must hide no fault."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from autofix import engine
-from autofix.driver.tasks import networks
+from autofix.driver.worker import Worker
 from autofix.source.filesystem import Overlay
 from autofix.workspace.disk import Disk
 from tests.support.known_misses import expecting
@@ -40,15 +40,15 @@ def test_a_project_is_judged_as_the_framework_judges_it(name):
 
 @pytest.mark.parametrize("name", LABELS)
 def test_running_every_module_in_full_finds_the_same(name, monkeypatch):
-    screened = check(name)
-    monkeypatch.setattr(networks, "_may_fail", lambda *arguments: True)
-    assert check(name).findings == screened.findings
+    summarised = check(name)
+    monkeypatch.setattr(Worker, "wants_every_write", lambda *arguments: True)
+    assert check(name).findings == summarised.findings
 
 
-def test_a_residual_network_is_cleared_without_a_run():
+def test_a_residual_network_is_cleared_by_one_run():
     script = (PROJECTS.parents[1] / "benchmarks/speed/right_script.txt").read_text(encoding="utf-8")
     networks, path = script.partition("def make_loader")[0], str(PROJECTS / "residual.py")
-    assert engine.check(Overlay({path: networks}), [path]).coverage.entries == 0
+    assert engine.check(Overlay({path: networks}), [path]).coverage.entries == 1
     faulty = networks.replace("self.norm2(self.conv2(out))", "self.act(self.conv2(out))")
     assert len(engine.check(Overlay({path: faulty}), [path]).findings) == 1
 
@@ -83,7 +83,7 @@ UNUSUAL = {
 
 
 @pytest.mark.parametrize("kind", UNUSUAL)
-def test_faults_that_are_no_plain_write_get_past_the_screen(kind):
+def test_faults_that_are_no_plain_write_are_found(kind):
     options, path = ", max_norm=1.0" * (kind == "max_norm"), str(PROJECTS / "net.py")
     text = NETWORK.format(options=options, body=UNUSUAL[kind])
     assert len(engine.check(Overlay({path: text}), [path]).findings) == 1

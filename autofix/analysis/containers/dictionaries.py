@@ -124,6 +124,7 @@ class Dict(Container):
         if isinstance(key, Choice):
             m.fork(key.options, lambda option: self.set_item(m, option, value))
             return
+        m.change(self)
         old = self.entries.get(_key(key))
         self.open |= type(key) is Unknown and not key.name
         if old is None and m.repeats_unseen(self.born) and not isinstance(key, Const):

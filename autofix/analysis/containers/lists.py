@@ -174,6 +174,7 @@ class List(Container):
         return new_list(m, [value for value, _ in entries[slice(*bounds)]], self.kind, self.exact)
 
     def set_item(self, m: Machine, key: Value, value: Value) -> None:
+        m.change(self)
         size = len(self.entries)
         if (index := self._index(key)) is not None:
             places = self.entries_at(m, index)
@@ -197,6 +198,7 @@ class List(Container):
         return member.bind(m, self) if member else Method(self, name)
 
     def append(self, m: Machine, value: Value, worlds: Worlds = ALL) -> None:
+        m.change(self)
         if len(self.entries) < MAX_ITEMS:
             self.entries.append((value, worlds & m.live))
         if m.repeats_unseen(self.born) or len(self.entries) >= MAX_ITEMS:
@@ -211,6 +213,7 @@ class List(Container):
         self.exact &= added.exact
 
     def remove_at(self, m: Machine, index: int) -> None:
+        m.change(self)
         for position, worlds in self.entries_at(m, index):
             value, held = self.entries[position]
             self.entries[position] = value, held & ~worlds
@@ -235,6 +238,7 @@ class List(Container):
                 return
 
     def clear(self, m: Machine) -> None:
+        m.change(self)
         self.entries = [(v, at & ~m.live) for v, at in self.entries if at & self.worlds & ~m.live]
         self.exact |= not self.entries
 
@@ -248,6 +252,7 @@ class List(Container):
             case "extend" | "update":
                 self.extend(m, first)
             case "appendleft":
+                m.change(self)
                 self.entries.insert(0, (first, m.live))
             case "insert":
                 self.append(m, args.get(1) or NONE)
@@ -264,6 +269,7 @@ class List(Container):
             case "clear":
                 self.clear(m)
             case "reverse":
+                m.change(self)
                 self.entries.reverse()
             case "copy":
                 return List(self.present(m), self.kind, self.exact).made_by(m)

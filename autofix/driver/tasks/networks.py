@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from autofix.driver import diagnostics
 from autofix.driver.results import Exercised, Result, position
@@ -10,8 +11,10 @@ from autofix.driver.tasks.programs import covered_by
 from autofix.driver.worker import Worker
 from autofix.execution import entry_points, harness
 from autofix.execution.entry_points import Entry
+from autofix.execution.harness import Run
 from autofix.findings import FileError, Finding
 from autofix.source import cell_markers
+from autofix.source.definitions import Definition
 from autofix.source.filesystem import UnreadableError
 from autofix.source.parsing import Source
 from autofix.tape.path_conditions import AS_SHIPPED
@@ -30,7 +33,7 @@ def run_networks(worker: Worker, path: str, exercised: Exercised) -> Result:
 
 
 def _run_unused(worker: Worker, source: Source, exercised: Exercised, result: Result) -> None:
-    unused = {
+    unused: dict[Entry, ast.stmt] = {
         entry: function
         for entry, function in entry_points.networks(source)
         if entry.kind == "module"
@@ -39,35 +42,27 @@ def _run_unused(worker: Worker, source: Source, exercised: Exercised, result: Re
             and exercised.reaches_all(entry_points.backward_calls(source, function))
         )
     }
-    runs = {
-        entry: worker.run(entry, result)
-        for entry, function in unused.items()
-        if _may_fail(worker, source, entry, function, result)
-    }
+    runs = {entry: worker.run(entry, result) for entry in _suspects(worker, source, unused, result)}
     faulty = {entry.owner for entry, run in runs.items() if worker.detect(run)}
     if not faulty:
         return
     parents = entry_points.users_of(source, faulty)
     covered = _as_other_scripts_use_it(worker, source, exercised).covered
     # Parents come last in a file and know most, so they overrule our guesses.
-    ran: set[ast.AST] = set()
-    written: set[object] = set()
+    seen = _Seen()
     for entry, function in reversed(unused.items()):
-        is_told = function in ran and written.issuperset(entry_points.writes(function))
-        if is_told or not (entry in runs or entry.owner in parents):
+        if seen.includes(function) or not (entry in runs or entry.owner in parents):
             continue
         run = runs.get(entry) or worker.run(entry, result)
         is_covered = position(function) in covered
         faults = [
             fault
             for fault in worker.detect(run)
-            if not (function in ran and fault.site.node in written)
+            if not (function in seen.ran and fault.site.node in seen.written)
             and not (fault.local and (is_covered or not fault.worlds & AS_SHIPPED))
         ]
         worker.report(run, faults, result)
-        if run.tape.complete:
-            ran.update(run.executed, run.built)
-            written.update(run.tape.writes_at)
+        seen.add(run)
 
 
 def _as_other_scripts_use_it(worker: Worker, source: Source, exercised: Exercised) -> Exercised:
@@ -82,33 +77,39 @@ def _as_other_scripts_use_it(worker: Worker, source: Source, exercised: Exercise
     return exercised.including(source.path, sound)
 
 
-def _may_fail(
-    worker: Worker, source: Source, entry: Entry, function: ast.AST, result: Result
-) -> bool:
-    import os
+def _suspects(
+    worker: Worker, source: Source, unused: dict[Entry, ast.stmt], result: Result
+) -> Iterator[Entry]:
+    """The networks that show a fault when summaries stand for their layers."""
+    if worker.wants_every_write(source):
+        yield from unused
+        return
+    seen = _Seen()
+    classes = {getattr(each, "name", ""): Definition(source, each) for each in source.tree.body}
+    for entry, function in reversed(unused.items()):
+        if not seen.includes(function) and worker.writers.is_suspect(classes[entry.owner]):
+            run = harness.run(worker.project, entry, stand_ins=worker.stand_ins)
+            if worker.detect(run):
+                yield entry
+            else:
+                result.count(run)
+                seen.add(run)
 
-    from autofix.screen.screen import Screen
-    from autofix.sketches import sketch
 
-    if type(function) is ast.FunctionDef and entry_points.backward_calls(source, function):
-        return True
-    key = (
-        source.framework,
-        any(
-            rule.every_write(worker.project.files, os.path.dirname(source.path), source.framework)
-            for rule in worker.rules
-        ),
-    )
-    screen = worker.screens.get(key) or worker.screens.setdefault(key, Screen(worker.project, *key))
-    if not (suspicion := screen.suspicion(source, entry)).hazards:
-        return False
-    if screen.every_write or not suspicion.is_localised:
-        return True
-    run = sketch(worker.project, entry, suspicion.hazards, suspicion.leading)
-    if run is None or worker.detect(run):
-        return True
-    result.count(run)
-    return False
+class _Seen:
+    """What has been run as a part of some network, with the arguments that it really gets there."""
+
+    def __init__(self) -> None:
+        self.ran: set[ast.AST] = set()
+        self.written: set[object] = set()
+
+    def add(self, run: Run) -> None:
+        if run.tape.complete:
+            self.ran.update(run.executed, run.built)
+            self.written.update(run.tape.writes_at)
+
+    def includes(self, function: ast.AST) -> bool:
+        return function in self.ran and self.written.issuperset(entry_points.writes(function))
 
 
 def check_classes(worker: Worker, path: str, lines: range) -> list[Finding] | None:

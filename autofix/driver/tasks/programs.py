@@ -6,9 +6,10 @@ import os
 
 from autofix.driver.results import Exercised, Place, Result, position
 from autofix.driver.worker import Worker
-from autofix.execution import entry_points
+from autofix.execution import entry_points, harness
 from autofix.execution.entry_points import Entry
 from autofix.execution.harness import Run
+from autofix.frameworks.summaries.stand_ins import TrainingError
 
 
 def run_script(worker: Worker, path: str) -> Result:
@@ -40,10 +41,25 @@ def run_trainers(worker: Worker, path: str, exercised: Exercised) -> Result:
 
 
 def _run_program(worker: Worker, entry: Entry, result: Result) -> None:
-    run = worker.run(entry, result)
+    if run := _without_training(worker, entry):
+        result.count(run)
+    else:
+        run = worker.run(entry, result)
     result.covered |= covered_by(run)
     result.uses += ((path, entry) for path in dict.fromkeys(run.files.values()))
     worker.report(run, worker.detect(run), result)
+
+
+def _without_training(worker: Worker, entry: Entry) -> Run | None:
+    """A script that neither trains nor shows a fault is cleared with stand-ins for its layers."""
+    source = worker.project.source(entry.path)
+    if entry.kind != "script" or source.backward_calls or worker.wants_every_write(source):
+        return None
+    try:
+        run = harness.run(worker.project, entry, stand_ins=worker.stand_ins)
+    except TrainingError:
+        return None
+    return None if run.tape.trains or worker.detect(run) else run
 
 
 def covered_by(run: Run) -> set[Place]:
