@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from autofix.analysis.values import Args, Value
 from autofix.source.sites import Site
-from autofix.tape.graph import Dtypes, Part, Storage
+from autofix.tape.graph import Dtypes, Node, Part, Storage
 from autofix.tape.path_conditions import ALL, Worlds
 
 
@@ -65,6 +65,7 @@ class Trace:
     statements: set[ast.stmt] = field(default_factory=set)  # that were executed
     statements_elsewhere: Sequence[set[ast.stmt]] = ()  # by the runs that are checked beside it
     operations: list[Application] = field(default_factory=list)
+    copies: list[Node] = field(default_factory=list)  # made from summaries, so without reads
     unread_calls: list[UnreadCall] = field(default_factory=list)
     exposures: list[Exposure] = field(default_factory=list)
     may_save: list[tuple[Site, int, Storage]] = field(default_factory=list)  # in some uses only

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Const, Value
@@ -107,9 +108,9 @@ def _keeps_growing(run: Run, grown: Sighting, began: int) -> bool:
 def _is_cache(run: Run, old: set[Node], began: int) -> bool:
     """Whether trained weights are behind values whose code never runs again."""
     unseen = {node.site.statement for node in old}
-    for read in run.trace.reads:
-        if unseen and read.time > began:
-            unseen.discard(read.site.statement)
+    for ran in chain[Sighting | Node](run.trace.reads, run.trace.copies):
+        if unseen and ran.time > began:
+            unseen.discard(ran.site.statement)
     once = [Edge(node, ALL) for node in old if node.site.statement in unseen]
     return any(leaf.owners for leaf in leaves_behind(once))
 

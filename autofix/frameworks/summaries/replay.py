@@ -262,6 +262,7 @@ class Replay:
         if (trace := self.m.trace) is None:
             return
         old = self.old
+        trace.copies += self.nodes
         read = {e for each in old.operations for e in each.operands if e.time < old.began}
         operands = [self._storage(each) for each in read]
         trace.operations.append(Application(self.site, self.began, operands, old.draws))
