@@ -32,7 +32,7 @@ def _typical(readings):
     return Reading(statistics.median(cpu), statistics.median(wall), max(memory), output[0])
 
 
-def measure(command):
+def measure(command, exit_codes=(0, 1)):
     # An installed program has its bytecode.
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
@@ -45,7 +45,7 @@ def measure(command):
         ended.set()
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0), errors.seek(0)
-        if process.returncode not in (0, 1):
+        if process.returncode not in exit_codes:
             raise SystemExit(f"{command} ended with {process.returncode}: {errors.read()[-500:]}")
         # A child's peak starts at that of the process it was forked from.
         is_own = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
