@@ -60,6 +60,7 @@ class Finding:
     related: tuple[Note, ...] = ()
     fix: Fix | None = None
     advice: str = ""  # what to do by hand when there is no fix
+    guess: str = ""  # what it assumes of callers that we have not seen; empty if nothing
 
 
 @dataclass(frozen=True, order=True, slots=True)

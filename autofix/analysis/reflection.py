@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+
 from autofix.analysis import concrete, expressions, operators
 from autofix.analysis.containers import Dict, List
+from autofix.analysis.containers.base import any_of
 from autofix.analysis.machine import Machine
+from autofix.analysis.modules import Module
 from autofix.analysis.natives import NATIVES, Native, native
 from autofix.analysis.objects import (
     CachedProperty,
@@ -16,6 +20,7 @@ from autofix.analysis.objects import (
 )
 from autofix.analysis.values import (
     ABSENT,
+    MAX_OPTIONS,
     NONE,
     Args,
     Choice,
@@ -77,12 +82,24 @@ def named_attribute(m: Machine, holder: Value, name: Value, default: Value | Non
     if isinstance(name, Choice):
         return m.fork(name.options, lambda each: named_attribute(m, holder, each, default))
     if (text := known(name, str)) is None:
+        if isinstance(holder, Module) and (networks := _networks_in(m, holder)):
+            return any_of(m, name, networks)
         return Unknown(mix(holder.number, name.fingerprint()))
     if default is None or type(holder) is Unknown:
         return holder.attribute(m, text)
     present: Worlds = holder.has_attribute(m, text) & m.live
     found = m.fork([(holder, present)], lambda each: each.attribute(m, text))
     return choose([(found, present), (default, m.live & ~present)])
+
+
+def _networks_in(m: Machine, module: Module) -> list[tuple[Value, Value]]:
+    """By name, the classes with a `forward` that a module defines, unless there are too many."""
+    body = module.source.tree.body if module.source and not module.source.library else []
+    classes = [each for each in body if isinstance(each, ast.ClassDef)]
+    names = [e.name for e in classes if any(getattr(f, "name", "") == "forward" for f in e.body)]
+    if len(names) < len(classes) or len(names) > MAX_OPTIONS:
+        return []
+    return [(Const(name), module.attribute(m, name)) for name in names]
 
 
 @native("builtins.getattr")

@@ -69,12 +69,21 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
 
 def _assign(m: Machine, node: ast.Assign) -> None:
     value = expressions.evaluate(m, node.value)
-    if isinstance(node.value, ast.BinOp) and isinstance(value, Const):
-        read, written = node.value.left, node.targets[0]
-        if type(read) is type(written) and ast.unparse(read) == ast.unparse(written):
-            value = _as_counter(m, written, node.value.op, value)
+    if m.abridged and isinstance(value, Const) and (update := _update_of(node)):
+        value = _as_counter(m, node.targets[0], update.op, value)
     for target in node.targets:
         assign(m, target, value)
+
+
+def _update_of(node: ast.Assign) -> ast.BinOp | None:
+    """The step by which a variable grows, as in `n = n + 1` and `n = min(n + 1, size)`."""
+    written = node.targets[0]
+    for part in ast.walk(node.value):
+        if not (isinstance(part, ast.BinOp) and type(part.left) is type(written)):
+            continue
+        if ast.unparse(part.left) == ast.unparse(written):
+            return part
+    return None
 
 
 def _annotated_assign(m: Machine, node: ast.AnnAssign) -> None:

@@ -247,7 +247,7 @@ def _copy(m: Machine, value: Value, depth: int, done: dict[int, Value]) -> Value
         copy.contents = contents if isinstance(contents, List | Dict) else None
     elif type(value) is Unknown and (value.made_from or value.weights):
         copy = Unknown(m.fresh(value.number), value.kind)
-        copy.made_from = Args()
+        copy.made_from, copy.weights = Args(), value.weights and inner(value.weights)
     done[id(value)] = copy
     return copy
 

@@ -19,6 +19,9 @@ def command(
     diff: Annotated[bool, Option("--diff", help="Show the repairs as a patch.")] = False,
     apply: Annotated[bool, Option("--apply", help="Write the repairs.")] = False,
     unsafe: Annotated[bool, Option("--unsafe", help="Take unsafe repairs too.")] = False,
+    possible: Annotated[
+        bool, Option("--possible", help="Add findings that rest on a guess about unseen callers.")
+    ] = False,
     interactive: Annotated[
         bool, Option("--interactive", help="With --apply, ask about each repair.")
     ] = False,
@@ -52,6 +55,7 @@ def command(
             diff=diff,
             apply=apply,
             unsafe=unsafe,
+            possible=possible,
             interactive=interactive,
             log=log,
             select=select or (),

@@ -28,6 +28,7 @@ class Request:
     diff: bool = False
     apply: bool = False
     unsafe: bool = False
+    possible: bool = False
     interactive: bool = False
     log: str | None = None
     select: Sequence[str] = ()
@@ -53,7 +54,8 @@ class Request:
 
     def overrides(self) -> Overrides:
         select, ignore = rule_names(self.select), rule_names(self.ignore)
-        return Overrides(select, ignore, self.unsafe, jobs=self.jobs or usable_cores())
+        jobs = self.jobs or usable_cores()
+        return Overrides(select, ignore, self.unsafe, jobs=jobs, possible=self.possible)
 
     def absolute_paths(self) -> list[str]:
         return [os.path.abspath(hit) for path in self.paths or ["."] for hit in expanded(path)]

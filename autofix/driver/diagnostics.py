@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from autofix.driver.results import Identity
 from autofix.execution.harness import Run
@@ -48,12 +49,14 @@ def _suppresses(site: Site, rule: str) -> bool:
     return False
 
 
-def finding(fault: Fault, fix: Fix | None, advice: str = "") -> Finding:
+def finding(fault: Fault, fix: Fix | None, advice: str = "", guess: str = "") -> Finding:
+    if fix and guess:
+        fix = replace(fix, risk=f"{fault.site.place}: it is needed only if {guess}")
     story = fault.story()
     notes = dict.fromkeys(Note(site.in_project().span, message) for site, message in story.notes)
     advice = "" if fix else advice or story.advice
     return Finding(
-        fault.rule, fault.site.span, story.message, story.label, tuple(notes), fix, advice
+        fault.rule, fault.site.span, story.message, story.label, tuple(notes), fix, advice, guess
     )
 
 

@@ -25,11 +25,14 @@ KEPT_RUNS = 8  # for the repairs that follow; others are run again
 
 
 class Worker:
-    def __init__(self, project: Project, rules: Sequence[Rule], checked: Collection[str]) -> None:
+    def __init__(
+        self, project: Project, rules: Sequence[Rule], checked: Collection[str], guesses: bool
+    ) -> None:
         harness.allow_recursion()
         self.project = project
         self.rules = rules
         self.checked = checked  # the paths that the user named
+        self.guesses = guesses  # that the input of a network without a caller takes a gradient
         self.stand_ins = StandIns()
         self.writers = Writers(project, self.stand_ins)
         self._work = 0
@@ -81,9 +84,15 @@ class Worker:
         if not faults:
             return
         findings: dict[Identity, Finding] = {}
+        entry = run.entry
+        without_guess = entry.guesses and harness.run(self.project, entry._replace(guesses=False))
+        sure = set(
+            map(diagnostics.identity, self.detect(without_guess) if without_guess else faults)
+        )
         for fault in faults:
             if (identity := diagnostics.identity(fault)) not in findings:
-                findings[identity] = diagnostics.finding(fault, None)
+                guess = "" if identity in sure else f"the input of `{entry.owner}` takes a gradient"
+                findings[identity] = diagnostics.finding(fault, None, guess=guess)
         read = [self.project.source(run.entry.path), *run.imported]
         checksums = {each.path: checksum(each.text) for each in read if not each.library}
         result.found.append(Found(run.entry, findings, checksums))

@@ -46,6 +46,7 @@ class Entry(NamedTuple):
     path: str
     owner: str = ""  # a class
     function: str = ""
+    guesses: bool = False  # that the made-up input surely takes a gradient
 
 
 def may_train(text: str) -> bool:

@@ -126,7 +126,7 @@ def _enter(m: Machine, entry: Entry) -> None:
     found = module.lookup(m, entry.owner or entry.function)
     if not entry.owner:
         if found:
-            found.call(m, _made_up(m, found, entry.kind))
+            found.call(m, _made_up(m, found, entry))
     elif isinstance(found, Class) and found.node and autograd.FUNCTION not in found.mro:
         m.node = found.node
         _enter_class(m, entry, found)
@@ -144,7 +144,7 @@ def _enter_class(m: Machine, entry: Entry, kind: Class) -> None:
     method = kind.find(entry.function)
     if method is None:
         return
-    args = _made_up(m, method, entry.kind)
+    args = _made_up(m, method, entry)
     result = instance.invoke(m, entry.function, args)
     m.observe([result, *instance.attributes.values()])
     if entry.kind == "module":
@@ -155,11 +155,12 @@ def _enter_class(m: Machine, entry: Entry, kind: Class) -> None:
         m.tape.backward(backward)
 
 
-def _made_up(m: Machine, function: Value | None, kind: str = "function") -> Args:
+def _made_up(m: Machine, function: Value | None, entry: Entry | None = None) -> Args:
     """Arguments for a function. Of a module's, the first is taken to carry a gradient."""
+    kind, sure = (entry.kind, entry.guesses) if entry else ("function", False)
     differentiated = kind in ("module", "helper")
     if not isinstance(function, Function):
-        return Args([_input(m)] if differentiated else [], open=True)
+        return Args([_input(m, sure)] if differentiated else [], open=True)
     spec, defaults = function.node.args, function.default_nodes
     args = Args()
     parameters = [*spec.posonlyargs, *spec.args][1 if function.owner else 0 :]
@@ -168,7 +169,7 @@ def _made_up(m: Machine, function: Value | None, kind: str = "function") -> Args
         value: Value
         is_data = not args.positional or (kind == "helper" and _may_be_tensor(parameter, defaults))
         if differentiated and is_data and takes_input(parameter):
-            value = tensor = _input(m, takes_tensor(parameter))
+            value = tensor = _input(m, sure, takes_tensor(parameter))
             tensor.storage.stands_in = kind == "helper"
         elif name in defaults:
             value = setting(m, name, function.default(m, defaults[name]))
@@ -181,7 +182,7 @@ def _made_up(m: Machine, function: Value | None, kind: str = "function") -> Args
         else:
             args.keywords[name] = value
     if spec.vararg and not parameters:
-        args.positional.append(_input(m) if differentiated else m.unknown(spec.vararg.arg))
+        args.positional.append(_input(m, sure) if differentiated else m.unknown(spec.vararg.arg))
     return args
 
 
@@ -189,14 +190,14 @@ def _may_be_tensor(parameter: ast.arg, defaults: Mapping[str, ast.expr]) -> bool
     return takes_tensor(parameter) or not (parameter.annotation or parameter.arg in defaults)
 
 
-def _input(m: Machine, surely_tensor: bool = False) -> Tensor:
+def _input(m: Machine, sure: bool, surely_tensor: bool = False) -> Tensor:
+    """Unless it is `sure` to take a gradient, nothing is saved on its account alone."""
     tensor = Tensor(m, m.fresh(word("input")))
     tensor.opaque, tensor.storage.from_caller = not surely_tensor, True
     site = m.site()
     before = m.tape.new_leaf(site, Tensor(m, 0).storage, tensor.number, ALL)
-    return link(
-        tensor, Node("input", site, m.tape.tick(), tensor.number, [Edge(before.node, ALL)], ALL)
-    )
+    edges, certain = [Edge(before.node, ALL)], ALL if sure else 0
+    return link(tensor, Node("input", site, m.tape.tick(), tensor.number, edges, certain))
 
 
 def _configuration(m: Machine, function: Function, parameter: ast.arg) -> Value | None:

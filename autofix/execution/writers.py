@@ -76,7 +76,7 @@ class Writers:
                 return True
             if isinstance(used.node, ast.FunctionDef):
                 return _touches_gradients(
-                    self._run(Entry("helper", used.source.path, "", _name(used)))
+                    self._run(Entry("helper", used.source.path, "", _name(used), guesses=True))
                 )
             return _takes_options(members.get("__init__")) or _writes_to_arguments(
                 self._run(Entry("module", used.source.path, _name(used), method))

@@ -19,6 +19,7 @@ from autofix.frameworks import (  # noqa: F401  (likewise)
     distributions,
     foreach,
     layers,
+    libraries,
     lightning,
     methods,
     modes,

@@ -69,9 +69,10 @@ def _initialise(m: Machine, this: Instance, given: Value, silent: bool) -> Value
     this.state, this.open = Optimizer(m.site(), silent=silent), True
     this.attributes["param_groups"] = new_list(m, [])
     items = collect(m, given)
-    if any(isinstance(item, Dict) for item in items.parts()):
-        m.fork(items.entries, lambda group: _add_group(m, this, group))
-    else:
+    groups = [(item, worlds) for item, worlds in items.entries if isinstance(item, Dict)]
+    m.fork(groups, lambda group: _add_group(m, this, group))
+    items.entries = [entry for entry in items.entries if not isinstance(entry[0], Dict)]
+    if items.entries or not groups:
         _add_group(m, this, Dict(m, [(Const("params"), items)]))
     for group in this.attributes["param_groups"].parts():
         if isinstance(group, Dict):

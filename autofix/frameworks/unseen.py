@@ -49,6 +49,8 @@ TENSORS_ALONE = frozenset({
     "new_zeros", "new_ones", "new_full", "new_empty", "gather", "long", "narrow", "numel", "norm",
     "requires_grad_", "repeat_interleave", "index_select", "clamp", "pow", "mul", "mm", "bmm",
 })  # fmt: skip
+# Methods that only a text has. Asked twice, it gives the same answer.
+TEXT_METHODS = frozenset({"find", "startswith", "endswith", "lower", "upper", "strip", "isdigit"})
 CLEARINGS = ("zero_grad", "clear_grad", "clear_gradients")
 
 
@@ -174,7 +176,7 @@ def invoke(m: Machine, receiver: Unknown, name: str, args: Args) -> Value:
     package = receiver.name.partition(".")[0]
     if package in ARRAY_PACKAGES | NUMBER_PACKAGES or m.library.models(package):
         return call(m, member, args)
-    if receiver.kind != "any":
+    if receiver.kind != "any" or name in TEXT_METHODS:
         return _plain_method(m, receiver, name, args)
     if result := _training_call(m, receiver, name, args):
         return result
@@ -221,8 +223,9 @@ def _training_call(m: Machine, receiver: Unknown, name: str, args: Args) -> Valu
     if name == "__setattr__":
         stand_in(m, receiver, surely=True)
         return m.library.tensor_method(m, receiver, name, args)
-    if name == "requires_grad_" and receiver.weights:
-        flag = args.get(0, "requires_grad") or Const(True)
+    flag = args.get(0, "requires_grad") or Const(True)
+    # Nobody asks for no gradient on data, so that is said to a network.
+    if name == "requires_grad_" and (receiver.weights or _is_freezing(receiver, flag)):
         set_trainable(m, networks.weights_of(m, receiver), flag.truth(m))
         return receiver
     if name in ("backward", "manual_backward"):  # `loss.backward()` or `engine.backward(loss)`
@@ -247,6 +250,10 @@ def _training_call(m: Machine, receiver: Unknown, name: str, args: Args) -> Valu
         tape.step(m.site(), m.live, optimizer)
         return NONE
     return None
+
+
+def _is_freezing(receiver: Unknown, flag: Value) -> bool:
+    return known(flag, bool) is False and bool(receiver.made_from) and not receiver.tensor
 
 
 def _as_optimizer(m: Machine, receiver: Unknown) -> Optimizer:

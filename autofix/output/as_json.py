@@ -42,6 +42,7 @@ def finding_record(finding: Finding, places: Places) -> dict[str, Any]:
         ],
         "fix": finding.fix and _fix(finding.fix, places),
         "advice": finding.advice,
+        "guess": finding.guess,
     }
 
 

@@ -98,6 +98,7 @@ def _rule(rule: Rule) -> Json:
 def _result(finding: Finding, places: Places) -> Json:
     fix = finding.fix
     remedy = _described(fix) if fix else finding.advice
+    remedy = f"Only if {finding.guess}.\n{remedy}" if finding.guess else remedy
     # GitHub shows a related location only where the message links to it.
     story = [
         f"[{_escaped(places.start(note.span).row)}]({number}): {_unlinked(note.message)}"

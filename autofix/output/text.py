@@ -35,6 +35,7 @@ def story(finding: Finding, places: Places) -> list[Line]:
         [*headline, (f"  {finding.message}", "")],
         *_excerpt(sorted(marks), places),
         *elsewhere,
+        *_labelled("only if", finding.guess, "yellow"),
         *remedy(finding),
     ]
 

@@ -33,6 +33,7 @@ class Overrides:
     host: Host | None = None
     libraries: tuple[str, ...] = ()  # for a copy of a project, those of the original
     jobs: int = 1
+    possible: bool = False
 
 
 class _Project(NamedTuple):
@@ -147,5 +148,6 @@ def _project(paths: list[str], settings: Settings, overrides: Overrides) -> _Pro
         fixes=overrides.fixes,
         host=overrides.host,
         jobs=overrides.jobs,
+        possible=overrides.possible or settings.possible,
     )
     return _Project(paths, options)

@@ -15,7 +15,7 @@ from autofix.workspace.disk import read_bytes
 from autofix.workspace.paths import ancestors
 from autofix.workspace.patterns import Patterns
 
-_KEYS = ("select", "ignore", "exclude", "unsafe")
+_KEYS = ("select", "ignore", "exclude", "unsafe", "possible")
 _KEY_PART = r"""\.[ \t]*(?:[\w-]+|"(?:\\.|[^"\\\n])*"|'[^'\n]*')[ \t]*"""
 
 
@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     select: frozenset[str] = frozenset()
     ignore: frozenset[str] = frozenset()
     unsafe: bool = False
+    possible: bool = False
     exclude: tuple[Patterns, ...] = ()  # this project's, and those of the projects around it
 
 
@@ -81,16 +82,14 @@ class SettingsFinder:
         if not isinstance(table, dict):
             raise ValueError("must be a table")
         known_names(table, _KEYS, "key")
-        unsafe = table.get("unsafe", False)
-        if not isinstance(unsafe, bool):
-            raise ValueError("`unsafe` must be true or false, without quotes")
         exclude = outer.exclude
         if lines := _strings(table, "exclude"):
             exclude += (Patterns(folder, map(_as_pattern, lines)),)
         return Settings(
             select=known_names(_strings(table, "select"), self._rules, "rule"),
             ignore=known_names(_strings(table, "ignore"), self._rules, "rule"),
-            unsafe=unsafe,
+            unsafe=_switch(table, "unsafe"),
+            possible=_switch(table, "possible"),
             exclude=exclude,
         )
 
@@ -134,6 +133,12 @@ def _likely_slip(text: str, error: ValueError) -> str:
     if re.search(r'"[^"]*\\', code):
         return "; write a Windows path with / or in single quotes"
     return ""
+
+
+def _switch(table: dict[str, object], key: str) -> bool:
+    if not isinstance(value := table.get(key, False), bool):
+        raise ValueError(f"`{key}` must be true or false, without quotes")
+    return value
 
 
 def _strings(table: dict[str, Any], key: str) -> list[str]:

@@ -27,8 +27,9 @@ MISJUDGED = {
 
 
 def check(name):
+    """The labels are for an input that takes a gradient."""
     paths = sorted(map(str, (PROJECTS / name).rglob("*.py")))
-    report = engine.check(Disk(), paths, engine.Options(fixes=False))
+    report = engine.check(Disk(), paths, engine.Options(fixes=False, possible=True))
     assert report.errors == ()
     return report
 

@@ -34,7 +34,7 @@ def run_networks(worker: Worker, path: str, exercised: Exercised) -> Result:
 
 def _run_unused(worker: Worker, source: Source, exercised: Exercised, result: Result) -> None:
     unused: dict[Entry, ast.stmt] = {
-        entry: function
+        entry._replace(guesses=worker.guesses): function
         for entry, function in entry_points.networks(source)
         if entry.kind == "module"
         and not (

@@ -46,6 +46,6 @@ def _search(
             retry = not fix and cut_short and fault.local and found.entry.kind != "module"
             function = fault.site.activation.function or fault.site.node
             result.repairs[identity] = Repair(
-                diagnostics.finding(fault, fix, advice),
+                diagnostics.finding(fault, fix, advice, found.findings[identity].guess),
                 (fault.site.source.path, position(function)) if retry else None,
             )
