@@ -45,6 +45,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
     else:
         handler = HANDLERS.get(type(node))
         value = handler(m, node) if handler else m.unknown()
+    m.looked_at.append(value)
     if m.trace is not None and not isinstance(value, Const):
         m.sight(m.trace.reads, node, value)
     return value
@@ -52,7 +53,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
 
 def condition(m: Machine, node: ast.expr) -> Worlds:
     """The live worlds in which the expression is true."""
-    return evaluate(m, node).truth(m) & m.live
+    return m.holds(evaluate(m, node).truth(m))
 
 
 def evaluate_in(m: Machine, node: ast.expr, worlds: Worlds) -> Value:
@@ -73,9 +74,12 @@ def lookup(m: Machine, name: str) -> Value:
                     m.lookup_errors.add(name)
                 value = narrow(value, m.live)
             if value is not ABSENT:
+                if frame is not m.frame:
+                    m.variables_read.append((frame.names, name))
                 return value
         frame = frame.closure
     if found := module.lookup(m, name):
+        m.variables_read.append((module.names, name))
         return found
     if name not in BUILTINS:
         m.lookup_errors.add(name)
@@ -167,7 +171,7 @@ def _short_circuit(m: Machine, node: ast.BoolOp) -> Value:
     undecided = m.live
     for operand in node.values[:-1]:
         value = evaluate_in(m, operand, undecided)
-        true = value.truth(m)
+        true = m.holds(value.truth(m))
         decided = undecided & (true if isinstance(node.op, ast.Or) else ~true)
         results += options_of(value, decided) if decided else []
         if not (undecided := undecided & ~decided):

@@ -86,6 +86,7 @@ class Function(Value):
         return ALL if name in self.attributes or name in ("__name__", "__call__") else 0
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
+        m.change(self)
         self.attributes[name] = value
 
     def instance_of(self, m: Machine, kind: Value) -> Worlds:

@@ -130,7 +130,11 @@ def unpack(m: Machine, value: Value, count: int, star: int | None = None) -> lis
     if isinstance(value, Choice):
         columns: list[list[Option]] = [[] for _ in range(count)]
 
+        has_tuple = any(isinstance(option, List) for option, _ in value.options)
+
         def add(option: Value) -> None:
+            # A function that gives a tuple or one tensor is not unpacked where it gives the tensor.
+            option = m.unknown("unpacked") if has_tuple and option.is_tensor else option
             for column, part in zip(columns, unpack(m, option, count, star), strict=True):
                 column.append((part, m.live))
 

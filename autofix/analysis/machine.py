@@ -15,7 +15,7 @@ from autofix.source.parsing import FunctionNode, Source
 from autofix.source.project import Project
 from autofix.source.sites import Activation, Site, Turn
 from autofix.tape.numbering import mix, word
-from autofix.tape.path_conditions import Conditions, Worlds
+from autofix.tape.path_conditions import ALL, Conditions, Worlds
 from autofix.tape.recorder import Saving, Tape
 from codemods.document import Located
 
@@ -141,7 +141,9 @@ class Machine:
         self.branched = False
         # For the summaries of calls.
         self.recordings: dict[Hashable, list[Any]] = {}
-        self.looked_at: list[Value] = []  # objects whose state was read, in order
+        self.looked_at: list[Value] = []  # the values that code has read, in order
+        self.variables_read: list[tuple[dict[str, Value], str]] = []  # attributes and outer names
+        self.tests = 0  # conditions that did not come out the same in all worlds
         self.changes = 0  # stores into objects
         self.oldest_changed = 0  # when the oldest object that the current call changed was made
         self.trainable = 0  # a checksum of which leaves have been frozen or thawed
@@ -215,6 +217,11 @@ class Machine:
         if self.live is holder or not holder & ~self.live:
             return new
         return choose([(old or ABSENT, holder & ~self.live), (new, self.live)])
+
+    def holds(self, worlds: Worlds) -> Worlds:
+        """The live worlds among those in which a condition is true."""
+        self.tests += worlds not in (0, ALL)
+        return worlds & self.live
 
     def change(self, value: Value) -> None:
         """Note a store into an object, which a summary that has read it cannot outlive."""

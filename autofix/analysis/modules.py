@@ -138,12 +138,14 @@ class Module(Value):
     def attribute(self, m: Machine, name: str) -> Value:
         if name == "__dict__":
             return self
+        m.variables_read.append((self.names, name))
         return self._find(m, name) or external(m, f"{os.path.basename(self.stem)}?.{name}")
 
     def has_attribute(self, m: Machine, name: str) -> Worlds:
         return ALL if self._find(m, name) else 0
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
+        m.change(self)
         self.names[name] = m.merge(self.lookup(m, name), value, m.worlds)
 
     def item(self, m: Machine, key: Value) -> Value:

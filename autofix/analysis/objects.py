@@ -88,6 +88,7 @@ class Class(Value):
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
         if self.node:  # native classes are shared by all runs
             m.change(self)
+            m.recordings.clear()  # any instance of it, or of an heir, may have read the member
             self.members[name] = m.merge(self.members.get(name), value, m.worlds)
 
     def item(self, m: Machine, key: Value) -> Value:
@@ -266,7 +267,7 @@ class Instance(Value):
         if name in self.attributes and not self._has_data_descriptor(name):
             value = narrow(self.attributes[name], m.live)
             if value is not ABSENT:
-                m.looked_at += self, value
+                m.variables_read.append((self.attributes, name))
                 return value
         if member := self.kind.find(name):
             return narrow(member, m.live).bind(m, self)

@@ -287,6 +287,10 @@ class Choice(Value):
     def parts(self) -> Iterable[Value]:
         return (value for value, _ in self.options)
 
+    @property
+    def version(self) -> object:
+        return [value.version for value, _ in self.options]
+
     def pooled(self) -> list[Option]:
         """The options with all tensors as one, so that an operation on them has one result."""
         tensors = [option for option in self.options if option[0].is_tensor]
@@ -394,7 +398,7 @@ def presence(value: Value | None) -> Worlds:
 
 
 def boolean(m: Machine, worlds: Worlds) -> Value:
-    if not worlds & m.live:
+    if not m.holds(worlds):
         return FALSE
     if not m.live & ~worlds:
         return TRUE

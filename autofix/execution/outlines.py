@@ -12,6 +12,7 @@ from autofix.source.parsing import BACKWARD_CALLS, last_name
 OTHER_CALLS = frozenset(
     {*BACKWARD_CALLS, "grad", "assign", "set_value", "inference_mode", "mark_dirty"}
 )
+IN_PLACE_OPERATORS = ("__iadd__", "__isub__", "__imul__", "__itruediv__", "__setitem__")
 WRITING_KEYWORDS = ("out", "max_norm")
 NO_TENSORS = ast.Tuple | ast.List | ast.ListComp | ast.JoinedStr | ast.Dict
 
@@ -44,6 +45,7 @@ def outline(definition: ast.stmt) -> Outline:
             continue
         if type(node) is ast.Attribute:
             found.attributes.add(node.attr)
+            found.writes = found.writes or _names_a_write(node)
             if name := dotted(node):
                 found.names.add(name)
                 found.attributes.update(name[1:])
@@ -85,9 +87,15 @@ def _passes_flag(call: ast.Call) -> bool:
     return any(getattr(each, "value", True) is not False for each in flags)
 
 
+def _names_a_write(node: ast.expr) -> bool:
+    name = last_name(node)
+    if name.startswith("__"):
+        return name in IN_PLACE_OPERATORS
+    # Initialisers pause recording, and a write through `.data` is not seen by autograd.
+    return name.endswith("_") and last_name(getattr(node, "value", None)) not in ("init", "data")
+
+
 def _is_writing_call(call: ast.Call) -> bool:
-    name = last_name(call.func)
-    if name.endswith("_") and not name.endswith("__"):
-        # Initialisers pause recording, and a write through `.data` is not seen by autograd.
-        return last_name(getattr(call.func, "value", None)) not in ("init", "data")
-    return name in OTHER_CALLS or any(each.arg in WRITING_KEYWORDS for each in call.keywords)
+    if _names_a_write(call.func) or last_name(call.func) in OTHER_CALLS:
+        return True
+    return any(each.arg in WRITING_KEYWORDS for each in call.keywords)

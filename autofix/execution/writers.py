@@ -1,4 +1,10 @@
-"""Picks the networks that are worth a run without a caller: only a write can make those fail."""
+"""Picks the networks that are worth a run without a caller: only a write can make those fail.
+
+A definition is *involved* if it writes, as a block with `out += x` does, or names one that
+*endangers* its user. That block endangers the stage that builds it, which may pick its activation.
+The stage is involved, but endangers the model above only if it passes options on, or its input is
+written. So the search ends early in most of a library.
+"""
 
 from __future__ import annotations
 
@@ -54,7 +60,8 @@ class Writers:
                 return True
             attributes = {name for _, each in parts for name in each.attributes}
             return any(
-                self._endangers(used) or any(map(self._is_involved, _methods(used, attributes)))
+                self._endangers(used)
+                or any(map(self._is_involved, self._methods(used, attributes)))
                 for part in parts
                 for used in self._named_by(*part)
             )
@@ -72,7 +79,8 @@ class Writers:
             method = next((each for each in ENTRY_METHODS if each in members), "")
             if isinstance(used.node, ast.ClassDef) and not method:
                 return any(each.sets_flag for each in outlines) or self._has_outside_forward(used)
-            if not _name(used) or any(each.writes or each.sets_flag for each in outlines):
+            is_table = not _name(used)  # an assignment, such as a dictionary of activations
+            if is_table or any(each.writes or each.sets_flag for each in outlines):
                 return True
             if isinstance(used.node, ast.FunctionDef):
                 return _touches_gradients(
@@ -119,9 +127,9 @@ class Writers:
         for source, kind in (definition, *self._bases(definition)):
             members = [Definition(source, each) for each in getattr(kind, "body", ())]
             # What a base without a forward pass sets up, such as `post_init`, builds no network.
-            is_set_up = source is not definition.source and "forward" not in map(_name, members)
+            is_generic = source is not definition.source and "forward" not in map(_name, members)
             for member in members:
-                if not (is_set_up and _name(member) in ("", "__init__", "__call__")):
+                if not (is_generic and _name(member) in ("", "__init__", "__call__")):
                     by_name.setdefault(_name(member), []).append(member)
         code = [each for name in ("", "__init__", *ENTRY_METHODS) for each in by_name.pop(name, ())]
         for member in code:
@@ -132,6 +140,13 @@ class Writers:
                 if _name(member) != "__init__" or by_name[name][0].source is member.source:
                     code += by_name.pop(name)
         return code
+
+    def _methods(self, kind: Definition, names: Container[str]) -> Iterator[Definition]:
+        """Those of a class that are called by name, as in `self.queue.push(keys)`."""
+        for source, node in (kind, *self._bases(kind)):
+            members = (Definition(source, each) for each in getattr(node, "body", ()))
+            if isinstance(node, ast.ClassDef):
+                yield from (e for e in members if _name(e) in names and _name(e) != "__init__")
 
     def _bases(self, kind: Definition) -> list[Definition]:
         found = [kind]
@@ -161,19 +176,8 @@ def _name(definition: Definition) -> str:
     return getattr(definition.node, "name", "")
 
 
-def _methods(kind: Definition, names: Container[str]) -> Iterator[Definition]:
-    """Those of a class that are called by name, as in `self.queue.push(keys)`."""
-    for member in kind.node.body if isinstance(kind.node, ast.ClassDef) else ():
-        if (
-            isinstance(member, ast.FunctionDef)
-            and member.name in names
-            and member.name != "__init__"
-        ):
-            yield Definition(kind.source, member)
-
-
 def _takes_options(constructor: Definition | None) -> bool:
-    """Whether its user may choose its layers or its branches."""
+    """Whether its user may choose a branch or a layer, as in `gate=False` and `act=nn.ReLU`."""
     if not (constructor and isinstance(constructor.node, ast.FunctionDef)):
         return False
     spec = constructor.node.args

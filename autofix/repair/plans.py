@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from autofix.repair import patch
 from autofix.repair.candidates import SAME_TRAINING
 from autofix.repair.search import OtherUsers, Search, State, same_values
 from autofix.safety import verdict
+from autofix.source.parsing import statements_in
 from autofix.tape.path_conditions import AS_SHIPPED, Worlds, witnesses
 
 MIN_BULK = 8  # fewer faults are repaired one by one
@@ -126,7 +128,7 @@ class Plan:
             if self.search.work > 2 * self.search.limit:
                 return f"{name} also uses the edited code, and is too large to check"
             old = self.search.run(self.first.project, entry)
-            if self.state.texts.keys().isdisjoint(each.path for each in old.imported):
+            if not self._runs_edited_code(old):
                 continue
             new = self.search.run(self.state.run.project, entry, old.conditions)
             if len(self.detect(new)) > len(self.detect(old)):
@@ -139,6 +141,20 @@ class Plan:
                     if not same_values(*pair):
                         return risk
         return ""
+
+    def _runs_edited_code(self, other: Run) -> bool:
+        sources = {each.path: each for each in other.imported}
+        for edit in (hunk.edit for hunk in self.state.hunks if hunk.edit.path in sources):
+            source = sources[edit.path]
+            around = [
+                node
+                for node in statements_in(source.tree.body)
+                if isinstance(node, ast.FunctionDef)
+                and source.start(node) < edit.start <= source.line_starts[node.end_lineno or 0]
+            ]
+            if not around or any(function in other.executed for function in around):
+                return True
+        return False
 
     def held_back(self, index: int) -> bool:
         """A program that is only partly repaired still fails, or trains wrongly in silence."""

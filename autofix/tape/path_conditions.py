@@ -48,8 +48,9 @@ class Conditions:
     """
 
     def __init__(self) -> None:
-        # By file and class: whether calls to such layers are numbered as a whole, and copied.
-        self.summarised: dict[tuple[str, str], bool] = {}
+        # The classes of layers, by file and name, whose calls are summarised, and are not.
+        self.summarised: set[tuple[str, str]] = set()
+        self.run_in_full: set[tuple[str, str]] = set()
         self._equal: dict[int, dict[int, Worlds]] = {}
         self._below: dict[int, dict[float, Worlds]] = {}
 

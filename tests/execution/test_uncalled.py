@@ -79,6 +79,8 @@ UNUSUAL = {
     "foreach": "h = h.exp(); torch._foreach_add_([h], 1)",
     "inference": "with torch.inference_mode(): h = h * 2\n        h = self.dense(h)",
     "no_grad view": "with torch.no_grad(): row = h[0]\n        row += 1",
+    "method as a value": "h = h.exp(); add = h.add_; add(1)",
+    "operator by name": "h = h.exp(); h.__iadd__(1)",
     "max_norm": "h = h @ self.table.weight + self.table(x)",
 }
 

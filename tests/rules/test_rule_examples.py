@@ -12,6 +12,7 @@ from tools import rule_docs
 
 # Its finding rests on a requirements file, and has no repair.
 WITHOUT_EXAMPLE = {"paddle-slice-assignment-bug"}
+ADVICE_ONLY = set()
 
 
 @pytest.mark.parametrize("name", sorted(all_rules().keys() - WITHOUT_EXAMPLE))
@@ -23,8 +24,9 @@ def test_the_example_is_found_and_its_repair_runs(name, run):
     for example in examples:
         outcome = repair({"main.py": example}, select)
         assert name in outcome.rules
-        assert check(outcome.repaired, select).findings == ()
-        run(outcome.repaired)
+        if name not in ADVICE_ONLY:
+            assert check(outcome.repaired, select).findings == ()
+            run(outcome.repaired)
 
 
 def test_the_page_of_rules_says_what_explain_says():

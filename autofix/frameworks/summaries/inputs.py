@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from autofix.analysis.containers import Dict, List
+from autofix.analysis.containers import Dict, List, Slice
+from autofix.analysis.counts import Count
 from autofix.analysis.machine import Machine
 from autofix.analysis.values import Args, Choice, Const, Unknown, Value, union
 from autofix.frameworks.tensors import Tensor, stand_in
@@ -22,6 +23,7 @@ class Inputs:
         self._storages: dict[Storage, int] = {}
         self.values: list[Tensor | Unknown] = []
         self.tensors: list[Tensor] = []  # for an unknown value, the tensor that it may be
+        self.scalars: list[Unknown] = []  # numbers, texts and arrays
         self.is_plain = True  # or else they hold something that the key does not describe
         described = tuple([self._describe(each) for each in args.values()])
         self.key: Hashable = (*args.keywords, args.open, described)
@@ -42,7 +44,9 @@ class Inputs:
         if type(value) is Unknown and not (value.name or value.weights):
             self.is_plain &= all(type(each) is Unknown for each in value.members.values())
             if value.kind != "any":
-                return value.kind, bool(value.cuts)
+                self.scalars.append(value)
+                self.is_plain &= not value.cuts
+                return value.kind
             return value.surely_tensor, self._tensor(value, stand_in(self._m, value))
         if isinstance(value, Choice):
             return tuple([(self._describe(each), self._where(at)) for each, at in value.options])
@@ -51,12 +55,13 @@ class Inputs:
             return value.kind, value.exact, value.fields, tuple(items)
         if isinstance(value, Dict):
             return value.open, tuple(value.entries), tuple(map(self._describe, value.parts()))
-        return value if hasattr(value, "born") or hasattr(value, "node") else value.number
+        return value.number if isinstance(value, Count | Slice) else value
 
     def _tensor(self, value: Tensor | Unknown, tensor: Tensor) -> Hashable:
         self.values.append(value)
         self.tensors.append(tensor)
         self.is_plain &= not (tensor.gradient_of or tensor.replaces or tensor.restriction)
+        self.is_plain &= not (tensor.is_buffer or (tensor.leaf and tensor.leaf.parameter))
         edges, storage = tensor.edges(), tensor.storage
         # A graph that has outlived a backward pass may need a repair, which reads the real call.
         latest = self._m.tape.backwards[-1].time if self._m.tape.backwards else 0
@@ -67,7 +72,7 @@ class Inputs:
             self._where(union([edge.worlds & edge.node.certain for edge in edges])),
             frozenset(each for each in storage.dtypes or () if isinstance(each, str)),
             bool(tensor.cuts),
-            tensor.leaf and tensor.leaf.parameter,
+            bool(tensor.leaf),
             tensor.dtype,
             tensor.strided,
             tensor.is_data,

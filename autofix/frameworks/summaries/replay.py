@@ -1,4 +1,4 @@
-"""What a pure call left on the tape, and how that is copied for another call."""
+"""Copies a recorded call onto the tape, with other arguments."""
 
 from __future__ import annotations
 
@@ -6,117 +6,17 @@ from copy import copy
 
 from autofix.analysis.containers import Dict, List
 from autofix.analysis.machine import Machine
-from autofix.analysis.trace import Application, Trace, UnreadCall
-from autofix.analysis.values import Choice, Option, Unknown, Value, choose, flatten
+from autofix.analysis.trace import Application, UnreadCall
+from autofix.analysis.values import Choice, Unknown, Value, choose
 from autofix.frameworks import dtypes
 from autofix.frameworks.summaries.inputs import Inputs
+from autofix.frameworks.summaries.recording import Recording
 from autofix.frameworks.tensors import Tensor, joined
 from autofix.source.sites import Activation, Site, Turn
 from autofix.tape.graph import Cut, Dtypes, Edge, Node, Saved, Storage
-from autofix.tape.path_conditions import Worlds
+from autofix.tape.path_conditions import ALL, Worlds
 
 NODES_PER_EXPRESSION = 2  # copying this many counts as one expression against the work limit
-
-
-class Recording:
-    result: Value
-    nodes: list[Node]  # oldest first
-
-    def __init__(self, m: Machine, given: Inputs) -> None:
-        self.given, self.site, self.worlds = given, m.site(), m.live
-        self.cuts = [tensor.cuts for tensor in given.tensors]
-        self.pause = m.tape.pause
-        self.began = self.ended = m.tape.tick()
-        trace = m.trace or Trace()
-        self._starts = (
-            len(m.looked_at),
-            m.draws,
-            len(self.pause.sources) if self.pause else 0,
-            len(trace.operations),
-            len(trace.unread_calls),
-            len(trace.exposures),
-            len(trace.may_save),
-        )
-
-    def finish(self, m: Machine, result: Value, nodes: list[Node]) -> None:
-        looked, draws, sources, operations, unread, *_ = self._starts
-        self.result, self.nodes, self.ended = result, nodes, m.tape.tick()
-        self.draws = m.draws > draws
-        self.states = {each: each.version for each in m.looked_at[looked:]}
-        self.paused = self.pause.sources[sources:] if self.pause else []
-        self.operations = m.trace.operations[operations:] if m.trace else []
-        self.unread_calls = m.trace.unread_calls[unread:] if m.trace else []
-
-    def is_self_contained(self, m: Machine) -> bool:
-        """Whether it refers to nothing older than itself but its arguments and the weights."""
-        given, began = self.given, self.began
-        parts = list(flatten(self.result))
-        made = [each for each in parts if isinstance(each, Tensor) and each not in given.tensors]
-        sources = {edge.node for edges in given.edges for edge in edges}
-        cuts = [each.cuts for each in parts] + [c for node in self.nodes for _, c in node.blocked]
-        known_cuts = frozenset().union(*self.cuts, [self.pause])
-        if (
-            any(each.storage.time < began or each.restriction for each in made)
-            or not all(edge.node.leaf or edge.node in sources for edge in self.paused)
-            or not all(each <= known_cuts for each in cuts)
-            or given.dtypes != [each.storage.dtypes for each in given.tensors]
-        ):
-            return False
-        if m.trace is None:
-            return True
-        *_, exposures, may_save = self._starts
-        seen = {each.storage for each in m.trace.exposures[exposures:]}
-        seen.update(storage for *_, storage in m.trace.may_save[may_save:])
-        outer = [each.storage for each in (*made, *given.tensors)]
-        return seen.isdisjoint(outer) and not any(
-            overlap.other.time < began
-            for each in made
-            for overlap in m.trace.may_share.get(each.storage, ())
-        )
-
-    def frozen(self) -> Recording:
-        """With a result and nodes of its own, since the caller may change those that it got."""
-        self.result = _snapshot(self.result, self.given)
-        outputs = {e.storage for e in flatten(self.result) if isinstance(e, Tensor)}
-        self.saved = [
-            [copy(e) for e in node.saved if e.storage.time < self.began or e.storage in outputs]
-            for node in self.nodes
-        ]
-        results = list(flatten(self.result))
-        held = [at for e in results if isinstance(e, List | Choice) for _, at in _options(e)]
-        held += [e.worlds for each in results if isinstance(each, Tensor) for e in each.links]
-        for node, saved in zip(self.nodes, self.saved, strict=True):
-            held += [node.certain, node.frees, *(e.worlds for e in node.inputs)]
-            held += [each.worlds for each in saved]
-        # No condition has told its worlds apart, so it is taken to go the same way in all others.
-        self.is_straight = all(not at or at & self.worlds == self.worlds for at in held)
-        self.sure = [getattr(each, "surely_tensor", False) for each in self.given.values]
-        self.dtypes = {each: each.dtypes for each in outputs}
-        return self
-
-    def fits(self, m: Machine) -> bool:
-        return (self.is_straight or not m.live & ~self.worlds) and all(
-            each.version == version for each, version in self.states.items()
-        )
-
-
-def _options(value: List | Choice) -> list[Option]:
-    return value.entries if isinstance(value, List) else value.options
-
-
-def _snapshot(value: Value, given: Inputs) -> Value:
-    if isinstance(value, Choice):
-        return Choice([(_snapshot(each, given), at) for each, at in value.options])
-    if value in given.values or not isinstance(value, Tensor | List | Dict):
-        return value
-    twin = copy(value)
-    if isinstance(twin, Tensor):
-        twin.links, twin.root = twin.edges(), twin
-    elif isinstance(twin, List):
-        twin.entries = [(_snapshot(each, given), at) for each, at in twin.entries]
-    else:
-        twin.entries = {n: (key, _snapshot(e, given)) for n, (key, e) in twin.entries.items()}
-    return twin
 
 
 class Replay:
@@ -130,7 +30,9 @@ class Replay:
         m.spend(1 + len(old.nodes) // NODES_PER_EXPRESSION)
         m.operations += 1
         m.draws += old.draws
-        m.looked_at += old.states
+        m.tests += old.has_tests
+        m.looked_at += old.versions
+        m.variables_read += (each[:2] for each in old.variables)
         pairs = zip(old.given.tensors, given.tensors, strict=True)
         self._storages = {was.storage: now.storage for was, now in pairs}
         self._values: dict[Value, Value] = dict(zip(old.given.values, given.values, strict=True))
@@ -154,7 +56,7 @@ class Replay:
         self._trace()
 
     def _where(self, worlds: Worlds) -> Worlds:
-        return self.m.live if worlds and self.old.is_straight else worlds & self.m.live
+        return self.m.live if worlds and self.old.holds_everywhere else worlds & self.m.live
 
     def _node(self, old: Node, saved: list[Saved]) -> Node:
         shift = self.shift
@@ -183,7 +85,8 @@ class Replay:
         found: dict[tuple[Node, int], int] = {}
         for node, worlds, slot in edges:
             worlds = self._where(worlds)
-            for new, held, _ in self._sources.get(node) or [(self._nodes.get(node, node), -1, 0)]:
+            # An edge leads to an argument's graph, to a node of the call, or to a weight.
+            for new, held, _ in self._sources.get(node) or [Edge(self._nodes.get(node, node), ALL)]:
                 if shared := worlds & held:
                     found[new, slot] = found.get((new, slot), 0) | shared
         return [Edge(node, worlds, slot) for (node, slot), worlds in found.items()]
@@ -215,6 +118,7 @@ class Replay:
         return self._storages.get(old, old)
 
     def _dtypes(self, old: Dtypes | None) -> Dtypes | None:
+        """A result that had its dtype from an argument has it from the new one. None if unclear."""
         if old is None:
             return None
         new: Dtypes = frozenset(each for each in old if isinstance(each, str))
@@ -268,10 +172,8 @@ class Replay:
         trace.operations.append(Application(self.site, self.began, operands, old.draws))
         for site, time, callee, args in old.unread_calls:
             trace.unread_calls.append(UnreadCall(self._site(site), time + self.shift, callee, args))
+        # Weights that took the old argument, and so showed its dtype, now take the new one.
         for was, now in zip(old.given.tensors, self.given.tensors, strict=True):
-            taken = [
-                trace.no_wider.get(e) for e in dtypes.of(was.storage) if not isinstance(e, str)
-            ]
-            if taken and all(taken) and (weights := taken[0]):
+            if weights := trace.no_wider.get(was.storage):
                 unknown = (each for each in dtypes.of(now.storage) if isinstance(each, Storage))
                 trace.no_wider |= dict.fromkeys(unknown, weights)
