@@ -21,16 +21,21 @@ def find(call: ast.Call, name: str, position: int | None = None) -> ast.expr | N
 
 
 def assign(
-    document: Document, call: ast.Call, name: str, value: str, position: int | None = None
+    document: Document,
+    call: ast.Call,
+    name: str,
+    value: bool | cst.BaseExpression,
+    position: int | None = None,
 ) -> list[Change]:
     """`f(x)` becomes `f(x, name=value)`, and an argument that is there gets the new value."""
     require_editable(document, call)
     if any(document.end(each) == document.end(call) for each in call.args):
         raise CannotRewriteError("a bare generator must stand alone")
+    node = snippets.literal(value) if isinstance(value, bool) else value
     if old := find(call, name, position):
         if lexemes.comments(document.code(old)):
             raise CannotRewriteError("a comment would be lost")
-        return [document.replace(old, value)]
+        return [document.replace(old, snippets.printed(document, old, node))]
     if any(keyword.arg is None for keyword in call.keywords):
         raise CannotRewriteError("`**` may pass it too")
     if position is not None and any(isinstance(each, ast.Starred) for each in call.args):
@@ -38,7 +43,7 @@ def assign(
     snippet = Snippet(document.code(call))
     parsed = cst.ensure_type(snippet.expression, cst.Call)
     tight = cst.SimpleWhitespace("")
-    added = snippets.keyword(name, Snippet(value).expression)
+    added = snippets.keyword(name, node)
     args = list(parsed.args)
     if args:
         last = args[-1]
@@ -56,7 +61,7 @@ def switch_off(
     every = [*call.args, *(keyword.value for keyword in call.keywords)]
     shifts_others = old in call.args[:-1]
     if not isinstance(old, ast.Constant) or shifts_others or lexemes.comments(document.code(call)):
-        return assign(document, call, name, "False", position)
+        return assign(document, call, name, False, position)
     snippet = Snippet(document.code(call))
     parsed = cst.ensure_type(snippet.expression, cst.Call)
     index = sorted(every, key=document.start).index(old)

@@ -19,7 +19,11 @@ def require_editable(document: Document, node: Located) -> None:
     for around in document.ancestors(document.parents[node]):
         if isinstance(around, _VERBATIM):
             raise CannotRewriteError("the code is inside an f-string or a pattern")
-    if depth(node, document.code(node)) > MAX_DEPTH:
+    require_shallow(node, document.code(node))
+
+
+def require_shallow(node: ast.AST, code: str) -> None:
+    if depth(node, code) > MAX_DEPTH:
         raise TooDeepError(f"the code is nested more than {MAX_DEPTH} levels deep")
 
 

@@ -95,6 +95,12 @@ def stack(document: Document, call: ast.Call, framework: str, scalars: bool) -> 
     return _around_first(document, call, stacked)
 
 
+def reduce_stack(document: Document, call: ast.Call, framework: str, method: str) -> list[Change]:
+    """`np.mean(items)` becomes `torch.stack(items).reshape([-1]).mean()`."""
+    end, (_, tail) = document.end(call), around_hole(document, call, method_call(hole(), method))
+    return [*stack(document, call, framework, scalars=True), Change(end, end, tail)]
+
+
 def join_subscripts(document: Document, target: ast.AST) -> list[Change]:
     """`b[i][j]` becomes `b[i, j]`, so that a write goes to `b` itself."""
     if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Subscript):

@@ -52,9 +52,8 @@ def headers_of(document: Document, blocks: Sequence[ast.With], anchor: ast.stmt)
     for block in blocks:
         if any(item.optional_vars for item in block.items):
             raise CannotRewriteError("the block binds a name")
-        items = [cst.WithItem(parsed_on_one_line(document, e.context_expr)) for e in block.items]
-        opened = printed(document, anchor, cst.With(items, cst.IndentedBlock([])))
-        lines += indent + LINE_END.split(opened)[0] + document.newline_at(anchor.lineno)
+        contexts = (parsed_on_one_line(document, each.context_expr) for each in block.items)
+        lines += indent + _header(document, anchor, *contexts) + document.newline_at(anchor.lineno)
         indent += _indent_unit(document)
     return lines, indent
 
@@ -76,13 +75,19 @@ def move(
     return gone + _put_after(document, anchor, lines)
 
 
-def wrap(document: Document, statements: Sequence[ast.stmt], header: str) -> list[Change]:
-    """Put neighbouring statements under a header such as `with torch.no_grad():`."""
+def wrap(
+    document: Document, statements: Sequence[ast.stmt], context: cst.BaseExpression
+) -> list[Change]:
+    """Put neighbouring statements under `with context:`."""
     first = statements[0]
     start, end = document.line_starts[_top(first) - 1], _end(document, statements[-1])
     indent = indentation(document, first) + _indent_unit(document)
     deeper = _reindented(document, statements, document.text[start:end], indent)
-    return [Change(start, end, _new_lines(document, first, [header]) + deeper)]
+    return [
+        Change(
+            start, end, _new_lines(document, first, [_header(document, first, context)]) + deeper
+        )
+    ]
 
 
 def unwrap(document: Document, block: ast.With) -> list[Change]:
@@ -154,6 +159,11 @@ def put_before(
     first = _first_line(document, anchor) if above_comments else _top(anchor)
     at = document.line_starts[first - 1]
     return [Change(at, at, lines)]
+
+
+def _header(document: Document, near: ast.stmt, *contexts: cst.BaseExpression) -> str:
+    block = cst.With([cst.WithItem(each) for each in contexts], cst.IndentedBlock([]))
+    return LINE_END.split(printed(document, near, block))[0]
 
 
 def _put_after(document: Document, anchor: ast.stmt, lines: str) -> list[Change]:

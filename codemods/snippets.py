@@ -7,13 +7,14 @@ target in the standard tree, rewrites that stretch alone, and splices the result
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import cast
 
 from codemods import cst
-from codemods.document import CannotRewriteError, Change, Document, Located
-from codemods.guards import require_editable
+from codemods.document import LINE_END, CannotRewriteError, Change, Document, Located
+from codemods.guards import require_editable, require_shallow
 
 # What may stand before `.method()` or beside any operator without brackets.
 Atom = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.List
@@ -56,6 +57,23 @@ def parsed_on_one_line(document: Document, node: ast.expr) -> cst.BaseExpression
     return Snippet(document.code_on_one_line(node)).expression
 
 
+def expression(code: str) -> cst.BaseExpression:
+    """Code that has no place in a tree, in brackets if it needs them before a dot."""
+    try:
+        node = ast.parse(f"({code})", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise CannotRewriteError("the code is not one value") from error
+    require_shallow(node, code)
+    new = Snippet(code).expression
+    return new if isinstance(node, Atom) else bracketed(new)
+
+
+def built_on(code: str, build: Callable[[cst.BaseExpression], cst.CSTNode]) -> str:
+    """Print what `build` makes of an expression, whose line ends are kept."""
+    newline = found[0] if (found := LINE_END.search(code)) else "\n"
+    return _code(cst.Module([], default_newline=newline), build(expression(code)))
+
+
 def printed(document: Document, near: Located, node: cst.CSTNode) -> str:
     """The code of a new node, with the line ends of its surroundings."""
     return _code(cst.Module([], default_newline=document.newline_at(near.lineno)), node)
@@ -84,13 +102,31 @@ def bracketed(node: cst.BaseExpression) -> cst.BaseExpression:
 
 def operand(document: Document, node: ast.expr) -> cst.BaseExpression:
     """The node for libcst, in brackets if it needs them beside an operator or before a dot."""
-    expression = parsed(document, node)
-    return expression if isinstance(node, Atom) else bracketed(expression)
+    new = parsed(document, node)
+    return new if isinstance(node, Atom) else bracketed(new)
 
 
 def dotted(name: str) -> cst.Name | cst.Attribute:
     owner, _, last = name.rpartition(".")
     return cst.Attribute(dotted(owner), cst.Name(last)) if owner else cst.Name(last)
+
+
+def literal(value: object, in_ascii: bool = False) -> cst.BaseExpression:
+    """A constant. Strings get double quotes."""
+    code = json.dumps(value, ensure_ascii=in_ascii) if isinstance(value, str) else repr(value)
+    return Snippet(code).expression
+
+
+def attribute(owner: cst.BaseExpression, name: str) -> cst.Attribute:
+    return cst.Attribute(owner, cst.Name(name))
+
+
+def item(owner: cst.BaseExpression, key: cst.BaseExpression) -> cst.Subscript:
+    return cst.Subscript(owner, [cst.SubscriptElement(cst.Index(key))])
+
+
+def call_of(function: str, *args: cst.BaseExpression) -> cst.Call:
+    return cst.Call(dotted(function), [cst.Arg(each) for each in args])
 
 
 def keyword(name: str, value: cst.BaseExpression) -> cst.Arg:
@@ -99,7 +135,7 @@ def keyword(name: str, value: cst.BaseExpression) -> cst.Arg:
 
 
 def list_of(items: Sequence[cst.BaseExpression]) -> cst.List:
-    return cst.List([cst.Element(item) for item in items])
+    return cst.List([cst.Element(each) for each in items])
 
 
 def assignment(target: cst.BaseExpression, value: cst.BaseExpression) -> cst.Assign:
@@ -107,7 +143,7 @@ def assignment(target: cst.BaseExpression, value: cst.BaseExpression) -> cst.Ass
 
 
 def method_call(owner: cst.BaseExpression, method: str, *args: cst.BaseExpression) -> cst.Call:
-    return cst.Call(cst.Attribute(owner, cst.Name(method)), [cst.Arg(each) for each in args])
+    return cst.Call(attribute(owner, method), [cst.Arg(each) for each in args])
 
 
 def call_method(document: Document, owner: ast.expr, *methods: str) -> list[Change]:

@@ -15,7 +15,7 @@ from autofix.safety.doubts import Precondition
 from autofix.source.sites import Activation, Site, Turn
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round
-from codemods import arguments, reorder
+from codemods import arguments, idioms, reorder
 from codemods.document import CannotRewriteError
 
 INPUTS_LIMITS = (
@@ -228,10 +228,9 @@ def restrict(run: Run, first: Round, second: Round) -> Candidate | None:
         return None
     steps = [site for each in first.steps for site in companions(run, each, earlier.time)]
     moved, [anchor] = statements_of(activation, [steps, [later.site]])
-    groups = f"{optimizer_name(step)}.param_groups"
-    inputs = f'[p for group in {groups} for p in group["params"] if p.requires_grad]'
+    inputs = idioms.trained_parameters(optimizer_name(step))
     changes = [
-        *arguments.assign(source, earlier.site.node, "retain_graph", "True"),
+        *arguments.assign(source, earlier.site.node, "retain_graph", True),
         *arguments.assign(source, later.site.node, "inputs", inputs),
         *reorder.move(source, moved, anchor, after=True),
     ]

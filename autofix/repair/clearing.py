@@ -15,7 +15,7 @@ from autofix.safety import order
 from autofix.safety.doubts import unconditional
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round, round_of
-from codemods import reorder
+from codemods import idioms, reorder
 from codemods.document import CannotRewriteError
 
 OWN_GRADIENTS = (
@@ -95,7 +95,7 @@ def for_leftovers(run: Run, step: Step, own: Backward) -> Iterator[Proposal]:
 
 
 def _clearing_call(run: Run, optimizer: str) -> str:
-    return f"{optimizer}.{'clear_grad' if run.tape.framework == 'paddle' else 'zero_grad'}()"
+    return idioms.called(optimizer, "clear_grad" if run.tape.framework == "paddle" else "zero_grad")
 
 
 def _clear_before(run: Run, step: Step, own: Backward, by_path: bool) -> Candidate | None:
@@ -145,12 +145,11 @@ def _clear_by_hand(run: Run, step: Step) -> Candidate | None:
     }
     changes = []
     for site in {each.node: each for each in reads if each.statement in updates}.values():
-        gradient = site.source.code(site.node)
-        line = (
-            f"{gradient}.zero_()"
-            if run.tape.framework == "torch"
-            else f"{gradient.removesuffix('.grad')}.clear_grad()"
-        )
+        assert isinstance(site.node, ast.Attribute)
+        if run.tape.framework == "torch":
+            line = idioms.called(site.source.code(site.node), "zero_")
+        else:
+            line = idioms.called(site.source.code(site.node.value), "clear_grad")
         changes += edits(site.source, reorder.insert_after(site.source, site.statement, line))
     return _clearing("clear each gradient after its update", changes)
 

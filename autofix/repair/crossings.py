@@ -15,7 +15,7 @@ from autofix.source.sites import Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node
 from autofix.tape.training import round_of
-from codemods import detach, reorder
+from codemods import detach, idioms, reorder
 
 Crossing = tuple[Node, Node]  # a consumer in this turn, and what it takes from before
 
@@ -89,4 +89,4 @@ def name_in(run: Run, holder: Sighting, site: Site) -> str | None:
     reads = (each for each in run.trace.reads if each.time > holder.time)
     owner = next((each.value for each in reads if each.site.node is node.value), None)
     path = places.spelling(run, site.activation, lambda value: value is owner)
-    return path and f"{path}.{node.attr}"
+    return path and idioms.path(path, node.attr)

@@ -16,7 +16,7 @@ from autofix.safety.doubts import unconditional
 from autofix.source.sites import Site
 from autofix.tape.events import Rebinding, Refusal
 from autofix.tape.graph import Leaf, Write, leaves_behind
-from codemods import arguments, imports, out_of_place, reorder, updates
+from codemods import arguments, idioms, imports, out_of_place, reorder, updates
 
 PART_OF_THE_PASS = "the write may instead be meant as a step of the forward pass, with a gradient"
 DIFFERENTIATED = "The leaf keeps its value, and the gradient passes through the write."
@@ -150,7 +150,7 @@ def _unrecorded(run: Run, site: Site, guess: str) -> Candidate:
         if each.source is source and any(source.contains(outer, each.node) for outer in group)
     }
     framework, importing = imports.name_of(source, run.tape.framework)
-    changes = importing + reorder.wrap(source, group, f"with {framework}.no_grad():")
+    changes = importing + reorder.wrap(source, group, idioms.no_grad(framework))
     return Candidate(
         f"write under {framework}.no_grad()",
         edits(source, changes),

@@ -16,7 +16,7 @@ from autofix.safety.doubts import unconditional
 from autofix.source.sites import Site
 from autofix.tape.events import Backward, Refusal
 from autofix.tape.graph import Node, Saved, Write
-from codemods import arguments, clone, out_of_place, reconnect, reorder
+from codemods import arguments, clone, idioms, out_of_place, reconnect, reorder
 
 # Without the underscore these mean something else, or return booleans.
 NO_TRUE_TWIN = frozenset({
@@ -94,7 +94,7 @@ def _switch_layer_off(run: Run, write: Write, passed_again: bool) -> Candidate |
         built.source, built.node, "inplace", facts.init.get("inplace") if facts else None
     )
     if "inplace=False" not in changes[0].text and not aliases.builds_layer_directly(run, built):
-        changes = arguments.assign(built.source, built.node, "inplace", "False")
+        changes = arguments.assign(built.source, built.node, "inplace", False)
     need = partial(writes.layer_write_unseen, built, used, passed_again=passed_again)
     candidate = places.rewritten(built.source, built.node, changes, need)
     if isinstance(used.node, ast.Call) and used.node.args:
@@ -322,10 +322,10 @@ def _rows_by_index(run: Run, view: Site) -> Candidate | None:
         if read.value.is_tensor and isinstance(node, ast.Name | ast.Attribute):
             walked = node is loop.iter or node in getattr(loop.iter, "args", ())
             if walked and places.nodes_of(read):
-                name = view.source.code(node)
-                rows = f"[{name}[row] for row in range({name}.shape[0])]"
                 return replace(
-                    places.rewritten(view.source, loop.iter, [view.source.replace(node, rows)]),
+                    places.rewritten(
+                        view.source, loop.iter, idioms.rows_by_index(view.source, node)
+                    ),
                     keeps_values=False,
                     needs=(unconditional,),
                 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import json
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -21,7 +20,7 @@ from autofix.source.parsing import Source
 from autofix.source.sites import Activation, Site
 from autofix.tape.graph import Node, Storage
 from autofix.tape.path_conditions import ALL
-from codemods import detach
+from codemods import detach, idioms
 from codemods.document import CannotRewriteError, Change
 
 TITLE_LIMIT = 70
@@ -96,26 +95,30 @@ def spelling(run: Run, activation: Activation, test: Callable[[Value], bool]) ->
     for each in (*run.trace.reads, *run.trace.bindings):
         if each.site.activation is activation and isinstance(each.site.node, ast.Name):
             seen.setdefault(each.site.node.id, set()).add(each.value)
-    paths = {name: next(iter(values)) for name, values in seen.items() if len(values) == 1}
+    paths: list[tuple[str, tuple[idioms.Step, ...], Value]]
+    paths = [(name, (), next(iter(values))) for name, values in seen.items() if len(values) == 1]
     for _ in range(MAX_PATH_LENGTH):
-        if path := next((path for path, value in paths.items() if test(value)), None):
-            return path
-        paths = {
-            path + step: part for path, value in paths.items() for step, part in _members(value)
-        }
+        for name, steps, value in paths:
+            if test(value):
+                return idioms.path(name, *steps)
+        paths = [
+            (name, (*steps, step), part)
+            for name, steps, value in paths
+            for step, part in _members(value)
+        ]
     return None
 
 
-def _members(value: Value) -> Iterator[tuple[str, Value]]:
+def _members(value: Value) -> Iterator[tuple[idioms.Step, Value]]:
     if isinstance(value, Instance):
         named = value.attributes.items()
-        yield from ((f".{name}", part) for name, part in named if name.isidentifier())
+        yield from ((name, part) for name, part in named if name.isidentifier())
     elif isinstance(value, Dict):
         for key, part in value.entries.values():
             if isinstance(key, Const) and type(key.value) in (str, int):
-                yield f"[{json.dumps(key.value, ensure_ascii=False)}]", part
+                yield (key.value,), part
     elif isinstance(value, List) and value.exact:
-        yield from ((f"[{index}]", part) for index, part in enumerate(value.parts()))
+        yield from (((index,), part) for index, part in enumerate(value.parts()))
 
 
 def root_of(target: ast.expr) -> ast.expr:

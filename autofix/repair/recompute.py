@@ -16,7 +16,7 @@ from autofix.source.parsing import Source
 from autofix.source.sites import Activation, Site
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node, leading_to
-from codemods import reorder
+from codemods import idioms, reorder
 from codemods.document import CannotRewriteError, Change
 
 SECOND_PASS = (
@@ -288,7 +288,7 @@ def _unneeded_targets(
         case ast.Assign(targets=[ast.Tuple(elts=targets)]) if "_" not in _read(source.tree):
             needed = {each.site.node for each in bindings}
             plain = (each for each in targets if isinstance(each, ast.Name | ast.Attribute))
-            return [source.replace(each, "_") for each in plain if each not in needed]
+            return [idioms.rename(source, each, "_") for each in plain if each not in needed]
     return []
 
 

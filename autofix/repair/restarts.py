@@ -12,15 +12,12 @@ from autofix.analysis.trace import Sighting
 from autofix.execution.harness import Run
 from autofix.repair import places
 from autofix.repair.candidates import Candidate, Keeps, Proposal, edits
-from autofix.repair.crossings import (
-    ends_of_update,
-    name_in,
-)
+from autofix.repair.crossings import ends_of_update, name_in
 from autofix.safety import graphs
 from autofix.safety.doubts import unconditional
 from autofix.tape.events import Backward
 from autofix.tape.graph import Node
-from codemods import reorder
+from codemods import idioms, reorder
 
 AFRESH = "The value is computed from the current weights in every iteration."
 
@@ -49,7 +46,7 @@ def empty_lists(run: Run, earlier: Backward, old: set[Node]) -> Candidate | None
     for site in ends_of_update(run, earlier) if culprits else ():
         names = [places.spelling(run, site.activation, partial(is_, each)) for each in lists]
         if all(names) and isinstance(site.node, ast.stmt) and not isinstance(site.node, ast.Return):
-            lines = (f"{name}.clear()" for name in names)
+            lines = (idioms.called(name, "clear") for name in names if name)
             return Candidate(
                 f"empty {', '.join(map(str, names))} after each update",
                 edits(site.source, reorder.insert_after(site.source, site.node, *lines)),
@@ -111,13 +108,13 @@ def _restart(run: Run, earlier: Backward, taker: Node, name: str) -> Candidate |
     )
     if start is None or (end := next(ends, None)) is None:
         return None
-    update = end.statement
+    update, line = end.statement, idioms.restated(source, start)
     _, anchor = places.siblings(source, [update, taker.site.statement])
     if anchor.lineno <= update.lineno and anchor not in source.block(update):
         # The update is under a condition, and the sum runs on in the turns between.
-        changes = reorder.insert_after(source, source.block(update)[-1], ast.unparse(start))
+        changes = reorder.insert_after(source, source.block(update)[-1], line)
     else:
-        changes = reorder.insert_before(source, anchor, ast.unparse(start))
+        changes = reorder.insert_before(source, anchor, line)
     return Candidate(
         f"start {name} afresh for each backward pass",
         edits(source, changes),
@@ -137,7 +134,8 @@ def uncache(old: set[Node]) -> Candidate | None:
             decorators = getattr(site.activation.function, "decorator_list", [])
             callers = (each.node for each in outward[index + 1 : index + 3])
             if len(decorators) == 1 and any(isinstance(each, ast.Attribute) for each in callers):
-                changes += edits(site.source, [site.source.replace(decorators[0], "property")])
+                plain = idioms.rename(site.source, decorators[0], "property")
+                changes += edits(site.source, [plain])
                 break
     return Candidate(
         "use a plain @property", changes, AFRESH, (unconditional,), gradients=Keeps.MEANT
@@ -149,7 +147,7 @@ def forget(run: Run, earlier: Backward, holders: list[Sighting]) -> Candidate | 
     for site in ends_of_update(run, earlier) if holders else ():
         names = [name for each in holders if (name := name_in(run, each, site))]
         if len(names) == len(holders) and not site.source.library:
-            lines = dict.fromkeys(f"{name} = None" for name in names)
+            lines = dict.fromkeys(map(idioms.set_to_none, names))
             changes = reorder.insert_after(site.source, site.statement, *lines)
             title = f"forget {', '.join(dict.fromkeys(names))} after each update"
             needs = tuple(partial(graphs.only_for_the_loss, name, site) for name in names)

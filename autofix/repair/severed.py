@@ -14,7 +14,7 @@ from autofix.repair.candidates import Candidate, Proposal, edits
 from autofix.tape.cuts import is_accident
 from autofix.tape.events import Backward
 from autofix.tape.graph import Cut, Leaf
-from codemods import arguments, imports, reconnect, reorder
+from codemods import arguments, idioms, imports, reconnect, reorder
 from codemods.document import CannotRewriteError, Change
 
 # Array methods that tensors have too, with the same meaning.
@@ -100,11 +100,11 @@ def _undo(run: Run, cut: Cut) -> list[Change]:
     if cut.kind == "view":
         return reconnect.join_subscripts(source, getattr(node, "target", node))
     if cut.kind == "state" and isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        return [source.replace(node, f"dict({source.code(node.func.value)}.named_parameters())")]
+        return idioms.named_parameters(source, node, node.func.value)
     if cut.kind == "grad" and isinstance(node, ast.Call):
-        return arguments.assign(source, node, "create_graph", "True", 4)
+        return arguments.assign(source, node, "create_graph", True, 4)
     if cut.kind == "checkpoint" and isinstance(node, ast.Call):
-        return arguments.assign(source, node, "use_reentrant", "False")
+        return arguments.assign(source, node, "use_reentrant", False)
     is_switch = isinstance(getattr(node, "ctx", None), ast.Store)  # `x.stop_gradient = True`
     if is_switch and cut.kind == "data":
         raise CannotRewriteError("a parameter cannot take a graph")
@@ -123,21 +123,15 @@ def _undo(run: Run, cut: Cut) -> list[Change]:
         return reconnect.drop_suffix(source, node, cpu=cut.kind == "numpy")
     if cut.kind == "function" and name not in ("array", "asarray", "float32"):
         framework, importing = imports.name_of(source, run.tape.framework)
-        listed = name in ("mean", "sum") and _listed(run, cut) is not None
-        if listed:
-            end = source.end(node)
-            return [
-                *importing,
-                *reconnect.stack(source, node, framework, True),
-                Change(end, end, f".{name}()"),
-            ]
+        if name in ("mean", "sum") and _listed(run, cut) is not None:
+            return importing + reconnect.reduce_stack(source, node, framework, name)
         return importing + reconnect.translate(source, node, framework)
     items = _listed(run, cut)
     if items is None and cut.kind == "copy" and _takes_other_data(run, node):
         framework, importing = imports.name_of(source, run.tape.framework)
         if run.tape.framework != "torch" or arguments.find(node, "requires_grad"):
             raise CannotRewriteError("the call is needed for its other data")
-        return [*importing, source.replace(node.func, f"{framework}.as_tensor")]
+        return [*importing, idioms.rename(source, node.func, framework, "as_tensor")]
     if items is None:
         return reconnect.unwrap(source, node)
     framework, importing = imports.name_of(source, run.tape.framework)

@@ -233,7 +233,7 @@ def _retaining(backward: Backward) -> list[Edit]:
     site = backward.site.in_project()
     if not isinstance(site.node, ast.Call) or site is not backward.site:
         raise CannotRewriteError("the call is not the user's")
-    return edits(site.source, arguments.assign(site.source, site.node, "retain_graph", "True"))
+    return edits(site.source, arguments.assign(site.source, site.node, "retain_graph", True))
 
 
 def _retain(conflict: Conflict) -> Candidate | None:

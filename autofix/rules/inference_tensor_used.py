@@ -63,12 +63,14 @@ class InferenceUse(Fault):
         yield self._no_grad
 
     def _no_grad(self) -> Candidate | None:
+        from codemods import idioms
+
         source, node = self.block.source, self.block.node
         name = node.func if isinstance(node, ast.Call) else node
         has_arguments = isinstance(node, ast.Call) and (node.args or node.keywords)
         if has_arguments or not isinstance(name, ast.Attribute) or name.attr != "inference_mode":
             return None
-        code = f"{source.code(name.value)}.no_grad()"
+        code = idioms.called(source.code(name.value), "no_grad")
         return Candidate(code, edits(source, [source.replace(node, code)]), needs=(unconditional,))
 
 

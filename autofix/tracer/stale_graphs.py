@@ -130,7 +130,7 @@ def stepped(saver: Node, step: Write, links: Sequence[Link], backward: Backward)
 def _retain(backward: Site) -> Candidate | None:
     if not isinstance(backward.node, ast.Call):
         return None
-    changes = arguments.assign(backward.source, backward.node, "retain_graph", "True")
+    changes = arguments.assign(backward.source, backward.node, "retain_graph", True)
     return places.rewritten(
         backward.source, backward.node, changes, partial(graphs.may_be_retained, backward)
     )

@@ -120,7 +120,7 @@ def add_argument(file, document, call):
     new = ast.Call(call.func, call.args, [*call.keywords, ast.keyword("kept", ast.Constant(True))])
     last = max(map(file.end, [call.func, *call.args, *call.keywords]))
     intent = _becomes(call, new, (last, file.end(call)))
-    return partial(arguments.assign, document, call, "kept", "True"), [intent]
+    return partial(arguments.assign, document, call, "kept", True), [intent]
 
 
 def _naming(call, argument):
@@ -135,7 +135,7 @@ def _set_to(file, argument, constant):
 
 
 def set_argument(argument, file, document, call):
-    force = partial(arguments.assign, document, call, value="True", **_naming(call, argument))
+    force = partial(arguments.assign, document, call, value=True, **_naming(call, argument))
     return force, [_set_to(file, argument, True)]
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from benchmarks.forcing.oracle import Intent, Lines, comments
 from codemods import clone, imports, reorder
+from codemods.snippets import dotted
 
 SCOPES = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 BRANCHING = ast.If | ast.For | ast.While | ast.With | ast.Try
@@ -129,7 +130,7 @@ def wrap(statements, file, document, first):
     swaps = dict.fromkeys(statements, lambda _: []) | {first: lambda _: block}
     rows = set(range(min(_rows(first)), statements[-1].end_lineno + 1))
     intent = Intent(swaps, Lines([b"with guard:"], shifted=rows))
-    return partial(reorder.wrap, document, statements, "with guard:"), [intent]
+    return partial(reorder.wrap, document, statements, dotted("guard")), [intent]
 
 
 def unwrap(file, document, block):

@@ -10,6 +10,7 @@ import pytest
 from codemods import arguments, clone, detach, out_of_place, reconnect, reorder
 from codemods.document import CannotRewriteError
 from codemods.guards import MAX_DEPTH
+from codemods.snippets import dotted
 from tests.codemods.rewriting import Page, rewritten
 
 NESTS = {
@@ -23,7 +24,7 @@ NESTS = {
 }
 CODEMODS = {
     "expand": lambda page: out_of_place.expand_operator(page, page.stmt("x")),
-    "assign": lambda page: arguments.assign(page, page.call("g"), "keep", "True"),
+    "assign": lambda page: arguments.assign(page, page.call("g"), "keep", True),
     "switch off": lambda page: arguments.switch_off(page, page.call("g"), "inplace"),
     "clone": lambda page: clone.at_use(page, page.stmt("x").value),
     "detach": lambda page: detach.at_use(page, page.stmt("x").value),
@@ -63,7 +64,7 @@ def test_a_wide_statement_is_not_a_deep_one():
 def test_a_long_elif_chain_is_edited_since_libcst_sees_one_statement():
     chain = "if c:\n    pass\n" + "elif c:\n    pass\n" * 400 + "else:\n"
     assert rewritten(chain + "    x += 1\n", CODEMODS["expand"]) == chain + "    x = x + 1\n"
-    wrapped = rewritten(chain + "    pass\n", lambda p: reorder.wrap(p, p.tree.body, "with w:"))
+    wrapped = rewritten(chain + "    pass\n", lambda p: reorder.wrap(p, p.tree.body, dotted("w")))
     assert wrapped.count("\n    elif c:\n") == 400
 
 

@@ -98,7 +98,7 @@ def test_a_method_at_a_use(codemod, method, before, after):
     ("f(keep=a  # c\n    or b)", None),
 )
 def test_assign_an_argument(before, after):
-    expect(before, lambda page: arguments.assign(page, page.call("f"), "keep", "True", 1), after)
+    expect(before, lambda page: arguments.assign(page, page.call("f"), "keep", True, 1), after)
 
 
 @table(

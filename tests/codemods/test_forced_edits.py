@@ -53,7 +53,8 @@ def test_no_edit_is_wrong_at_any_place(form):
 def test_the_page_lists_the_codemods_that_are_forced_and_the_limit():
     page = PAGE.read_text(encoding="utf-8")
     right = {trial.codemod for trial in forced(PROGRAM) if trial.outcome == "right"}
-    rows = (line.split("|")[1] for line in page.splitlines() if line.startswith("| `"))
+    rewrites = page.split("## The rewrites")[1].split("\n## ")[0]
+    rows = (line.split("|")[1] for line in rewrites.splitlines() if line.startswith("| `"))
     assert {name for row in rows for name in re.findall(r"`(\w+\.\w+)`", row)} == right
     assert f"{MAX_DEPTH} levels" in page
 

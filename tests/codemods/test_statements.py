@@ -4,6 +4,7 @@ import pytest
 
 from codemods import clone, imports, reorder
 from codemods.document import CannotRewriteError
+from codemods.snippets import dotted
 from tests.codemods.rewriting import expect, rewritten, table
 
 
@@ -122,14 +123,15 @@ def test_nothing_comes_before_a_future_import():
 )
 def test_only_indentation_is_taken_for_indentation(before, after):
     assert (
-        rewritten(before, lambda p: reorder.wrap(p, [p.stmt("a"), p.stmt("b")], "with w:")) == after
+        rewritten(before, lambda p: reorder.wrap(p, [p.stmt("a"), p.stmt("b")], dotted("w")))
+        == after
     )
 
 
 def test_tabs_under_spaces_are_not_indented_further():
     with pytest.raises(CannotRewriteError, match="tabs and spaces"):
         rewritten(
-            "if c:\n  if a:\n\t\t\tb()", lambda p: reorder.wrap(p, [p.stmt("if a")], "with w:")
+            "if c:\n  if a:\n\t\t\tb()", lambda p: reorder.wrap(p, [p.stmt("if a")], dotted("w"))
         )
 
 
@@ -160,7 +162,9 @@ def test_the_comment_that_heads_a_file_stays():
 )
 def test_wrap(before, after):
     expect(
-        before, lambda page: reorder.wrap(page, [page.stmt("a"), page.stmt("b")], "with w:"), after
+        before,
+        lambda page: reorder.wrap(page, [page.stmt("a"), page.stmt("b")], dotted("w")),
+        after,
     )
 
 
