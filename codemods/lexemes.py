@@ -1,4 +1,4 @@
-"""What the syntax tree does not hold: comments, and the literals that make up one string.
+"""What the syntax tree does not hold: comments, adjoining strings, and the names in a fragment.
 
 Each function takes a stretch of valid code that begins outside any string or comment.
 """
@@ -26,6 +26,16 @@ def comments(code: str) -> list[str]:
             space = SPACE.match(code, line_ends[token.start[0] - 1])
             assert space
             found.append(token.string + space[0])
+    return found
+
+
+def names(code: str) -> list[str]:
+    """The names and keywords in the code, less those of attributes."""
+    found, previous = [], ""
+    for token in _tokens(code):
+        if token.type == tokenize.NAME and previous != ".":
+            found.append(token.string)
+        previous = previous if token.type in LAYOUT else token.string
     return found
 
 

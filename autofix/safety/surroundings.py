@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -16,17 +15,18 @@ from autofix.safety.doubts import Doubt
 from autofix.source.parsing import Source
 from autofix.source.sites import Site
 from autofix.tape.recorder import Tape
+from codemods import lexemes
 
-# All the names that codemods bring in.
-BROUGHT_IN = re.compile(r"(?<![\w.])(range|tuple|isinstance|type|dict|property|torch|paddle)\b")
+# The builtins and packages that new code relies on.
+BROUGHT_IN = {"range", "tuple", "isinstance", "type", "dict", "property", "torch", "paddle"}
 CATCH_AUTOGRAD_ERRORS = ("RuntimeError", "Exception", "BaseException", "ValueError", "OSError")
 
 
 def shadowed_names(run: Run, edits: Sequence[Edit]) -> Iterator[Doubt]:
     for path in dict.fromkeys(edit.path for edit in edits):
         source, own = run.project.source(path), [edit for edit in edits if edit.path == path]
-        added = Counter(name for edit in own for name in BROUGHT_IN.findall(edit.text))
-        added -= Counter(n for e in own for n in BROUGHT_IN.findall(source.text[e.start : e.end]))
+        added = Counter(name for edit in own for name in _relied_on(edit.text))
+        added -= Counter(n for e in own for n in _relied_on(source.text[e.start : e.end]))
         for scope in _scopes_around(source, own) if added else ():
             for node in own_nodes(scope):
                 if (name := _bound_by(node)) in added and isinstance(node, ast.expr | ast.stmt):
@@ -34,6 +34,10 @@ def shadowed_names(run: Run, edits: Sequence[Edit]) -> Iterator[Doubt]:
             for name in flow.parameters(scope) & added.keys():
                 assert not isinstance(scope, ast.Module)
                 yield Doubt(source, scope, f"`{name}` means something else here", is_harm=True)
+
+
+def _relied_on(code: str) -> list[str]:
+    return [name for name in lexemes.names(code) if name in BROUGHT_IN]
 
 
 def _scopes_around(source: Source, edits: Sequence[Edit]) -> Iterator[flow.Scope]:
@@ -54,7 +58,7 @@ def _bound_by(node: ast.AST) -> str:
             bound = (
                 e.asname or e.name for e in aliases if is_from or e.asname not in (None, e.name)
             )
-            return next((name for name in bound if BROUGHT_IN.fullmatch(name)), "")
+            return next((name for name in bound if name in BROUGHT_IN), "")
     return ""
 
 

@@ -52,3 +52,8 @@ def test_a_keyword_before_a_quote_is_no_prefix():
 def test_a_stretch_need_not_be_whole_code(newline):
     code = ",  # one\n        ])  # two \n    + '#'\n  ).f([  # three".replace("\n", newline)
     assert lexemes.comments(code) == [f"# one{newline}        ", f"# two {newline}    ", "# three"]
+
+
+def test_names_leave_out_attributes_strings_and_comments():
+    code = ").type(range, 'dict', f'{tuple}', (x.  # property\n  torch), paddle.stack(["
+    assert lexemes.names(code) == ["range", "x", "paddle"]
