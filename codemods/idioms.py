@@ -5,22 +5,10 @@ from __future__ import annotations
 import ast
 from functools import reduce
 
-from codemods import cst
+from codemods import cst, snippets
 from codemods.document import Change, Document, Located
 from codemods.guards import require_editable
-from codemods.snippets import (
-    Snippet,
-    assignment,
-    attribute,
-    built_on,
-    call_of,
-    dotted,
-    expression,
-    item,
-    literal,
-    method_call,
-    printed,
-)
+from codemods.snippets import attribute, built_on, call_of, dotted, item, literal, method_call
 
 Step = str | tuple[object]  # an attribute's name, or an item's key in a tuple
 
@@ -40,18 +28,18 @@ def called(owner: str, method: str) -> str:
 
 
 def set_to_none(place: str) -> str:
-    return built_on(place, lambda node: assignment(node, literal(None)))
+    return built_on(place, lambda node: snippets.assignment(node, literal(None)))
 
 
 def rename(document: Document, node: Located, *names: str) -> Change:
     """Put a name in the node's place, or several joined by dots."""
-    return document.replace(node, printed(document, node, dotted(".".join(names))))
+    return document.replace(node, snippets.printed(document, node, dotted(".".join(names))))
 
 
 def restated(document: Document, statement: ast.Assign) -> str:
     """A copy of an assignment on one line, without its comments."""
     require_editable(document, statement)
-    snippet = Snippet(ast.unparse(statement), is_expression=False)
+    snippet = snippets.Snippet(ast.unparse(statement), is_expression=False)
     return snippet.code(snippet.statement)
 
 
@@ -64,7 +52,7 @@ def trained_parameters(optimizer: str) -> cst.ListComp:
     group, p = cst.Name("group"), cst.Name("p")
     is_trained = cst.CompIf(attribute(p, "requires_grad"))
     inner = cst.CompFor(p, item(group, literal("params")), [is_trained])
-    groups = attribute(expression(optimizer), "param_groups")
+    groups = attribute(snippets.expression(optimizer), "param_groups")
     return cst.ListComp(p, cst.CompFor(group, groups, inner_for_in=inner))
 
 
