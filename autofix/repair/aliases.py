@@ -1,4 +1,4 @@
-"""Who else sees a write, and whether they are meant to."""
+"""Decides whether other code is meant to see an in-place write, so that a repair must keep it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _read_of(run: Run, write: Write, node: ast.expr) -> Sighting | None:
 
 
 def is_temporary_view(run: Run, write: Write, target: ast.expr) -> bool:
-    """`x[0] += y` writes into `x` however it is spelled, unless `x` is a list."""
+    """Whether rebinding the target cannot avoid the write: `x[0] = x[0] + y` still writes `x`."""
     if not isinstance(target, ast.Subscript):
         return False
     holder = _read_of(run, write, target.value)
@@ -64,7 +64,7 @@ def _assigned(block: ast.AST) -> Iterator[ast.AST]:
 
 
 def builds_layer_directly(run: Run, built: Site) -> bool:
-    """Rather than through a `partial`, which may have set the flag itself."""
+    """Whether the call is of the class itself. A `partial` may set `inplace` out of sight."""
     callee = getattr(built.node, "func", None)
     reads = [each.value for each in run.trace.reads if each.site.node is callee]
     return not reads or isinstance(reads[0], Class)
@@ -117,7 +117,7 @@ def is_state(run: Run, write: Write) -> bool:
 
 
 def _is_read_later(run: Run, write: Write) -> bool:
-    """Whether the written variable is used again, as a loop's row that is only written is not."""
+    """Whether a later statement of this function reads the written part through the same name."""
     written = {n.id for n in ast.walk(write.site.statement) if isinstance(n, ast.Name)}
     return any(
         each.time > write.time

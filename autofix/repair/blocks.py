@@ -49,7 +49,7 @@ def companions(run: Run, step: Step, since: int) -> list[Site]:
 
 
 def _in_same_turn(site: Site, event: Site) -> bool:
-    """Perhaps in a loop of its own inside that turn, as when it goes over the parameters."""
+    """Whether the site runs in the event's iteration, even inside an inner loop over parameters."""
     both = site.beside(event)
     return bool(both and (both[1].turn is None or both[1].turn in both[0].turns()))
 
@@ -71,7 +71,7 @@ def moving(
 
 
 def opening(run: Run, backward: Backward, steps: Sequence[Step]) -> list[Site]:
-    """A backward pass, with the clearing that prepares it."""
+    """The site of a backward pass, then those that clear these steps' gradients just before it."""
     leaves = {leaf for step in steps for leaf in step.arrived}
     since = max((each.time for each in run.tape.steps if each.time < backward.time), default=0)
     sites = [backward.site]

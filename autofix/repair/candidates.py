@@ -23,7 +23,7 @@ class Keeps(Enum):
     """What a repair promises about gradients, which is then checked."""
 
     MEANT = auto()  # each step gets exactly what was meant for it
-    RECENT = auto()  # the same, less what lies behind the previous backward
+    RECENT = auto()  # as MEANT, but paths older than the previous backward may be cut
     REACH = auto()  # each parameter that got a gradient still gets one
     UNCHECKED = auto()  # it does not touch the graph, or to change gradients is its purpose
 
@@ -36,7 +36,7 @@ class Candidate:
     needs: tuple[Precondition, ...] = ()  # all that must be proved for it to be safe
     guess: str = ""  # what it assumes of the author's intent, which makes it unsafe
     keeps_values: bool = True
-    changes_training: bool = True  # if the program ran before
+    changes_training: bool = True  # whether a program that ran before now trains differently
     gradients: Keeps = Keeps.UNCHECKED
     holds: Callable[[Run], bool] | None = None  # a further test, of the run after the repair
 

@@ -53,11 +53,11 @@ def _state(
 ) -> Iterator[Proposal]:
     old = {node for _, node in crossings}
     holders = _holders(run, old, began)
-    if _is_cache(run, old, began):  # detached, it would never learn again
+    if _is_cache(run, old, began):  # detaching a cache would stop its weights from learning
         yield partial(restarts.uncache, old)
         yield partial(restarts.forget, run, earlier, holders)
         return
-    if _only_added_up(backward, crossings):  # detached, old entries would be dead weight
+    if _only_added_up(backward, crossings):  # detached, old terms would train nothing
         yield partial(restarts.empty_lists, run, earlier, old)
         piles_up = any(
             places.nodes_of(each) & old and _keeps_growing(run, each, began)
@@ -85,7 +85,7 @@ def _state(
 
 
 def _detach_as_appended(run: Run, earlier: Backward, old: set[Node]) -> Candidate | None:
-    """For a container that cannot be built anew, such as a bounded deque."""
+    """Detach each item as it is appended, since a bounded deque and the like cannot be rebuilt."""
     calls = {
         each.site.source.parents[each.site.source.parents[each.site.node]]
         for each in restarts.appends(run, earlier)
@@ -143,7 +143,7 @@ def _holders(run: Run, old: set[Node], began: int) -> list[Sighting]:
 
 
 def _slot(sighting: Sighting) -> tuple[str, Value] | None:
-    """Equal for a store and a load of one place, however its holder is spelled."""
+    """A key that matches a store to its loads, even if one says `self.h` and another `net.h`."""
     match sighting.site.node:
         case ast.Name(id=name):
             return name, sighting.value

@@ -49,7 +49,7 @@ def _move_clear(clear: Clear, event: Backward | Step, after: bool) -> Candidate 
 
 
 def _clear_last(clear: Clear, backward: Backward, step: Step) -> Candidate | None:
-    """A pass whose step is skipped would then be left for the next step."""
+    """Move the clearing after the step. No jump may skip them, or gradients would pile up."""
     candidate = _move_clear(clear, step, after=True)
     need = partial(order.always_follows, backward.site, step.site)
     return candidate and replace(candidate, needs=(*candidate.needs, need))
@@ -63,7 +63,7 @@ def _removal(clear: Clear) -> list[Edit]:
 
 
 def _clear_after_instead(run: Run, clear: Clear, step: Step) -> Candidate | None:
-    """For a clearing in one function and a step in another."""
+    """Delete the clearing and add one after the step, as a move cannot cross functions."""
     if step.optimizer is None or not clear.leaves <= {*step.arrived}:
         return None
     candidate = _clear_after(run, step)
@@ -88,7 +88,7 @@ def for_leftovers(run: Run, step: Step, own: Backward) -> Iterator[Proposal]:
     if step.optimizer is None:
         yield partial(_clear_by_hand, run, step)
         return
-    if not step.may_be_skipped:  # or else the passes before it add up, and must not be cleared
+    if not step.may_be_skipped:  # skipped steps accumulate gradients, which must be kept
         yield partial(_clear_before, run, step, own, by_path=False)
         yield partial(_clear_before, run, step, own, by_path=True)
     yield partial(_clear_after, run, step)
@@ -122,7 +122,7 @@ def _clear_before(run: Run, step: Step, own: Backward, by_path: bool) -> Candida
 
 
 def _clearing(title: str, changes: list[Edit]) -> Candidate:
-    """The search checks that each step still gets the gradients that were meant for it."""
+    """An added clearing needs no precondition: the search checks each step's gradients."""
     return Candidate(title, changes, OWN_GRADIENTS, (unconditional,), gradients=Keeps.MEANT)
 
 
@@ -161,7 +161,7 @@ def for_rivals(run: Run, judge: Round, maker: Round) -> Iterator[Proposal]:
 
 
 def _judge_last(run: Run, judge: Round, maker: Round) -> Candidate | None:
-    """Both gradients are still taken at the same weights, as the author has it."""
+    """Move the judge's update last, so that both losses still see its old weights."""
     activation = places.common_activation(
         [judge.steps[0].site, *(each.site for each in (*judge.backwards, *maker.backwards))]
     )

@@ -17,7 +17,7 @@ from autofix.tape.graph import Node
 from autofix.tape.training import round_of
 from codemods import detach, idioms, reorder
 
-Crossing = tuple[Node, Node]  # a consumer in this turn, and what it takes from before
+Crossing = tuple[Node, Node]  # a node of this iteration, and its input from an earlier one
 
 
 def crossings_into(backward: Backward, spoilt: set[Node], began: int) -> list[Crossing]:
@@ -60,7 +60,7 @@ def detach_at_use(
 
 
 def ends_of_update(run: Run, backward: Backward) -> list[Site]:
-    """The end of a backward pass's round, as each function on the way to it sees it."""
+    """In each function on the pass's call stack, the last statement of the pass and its steps."""
     steps = round_of(run.tape, backward, backward.worlds).steps
     sites = []
     for site in backward.site.stack():
@@ -80,7 +80,7 @@ def ends_of_update(run: Run, backward: Backward) -> list[Site]:
 
 
 def name_in(run: Run, holder: Sighting, site: Site) -> str | None:
-    """How the function at `site` can spell what a binding set."""
+    """Code that names the holder's variable or attribute in the function at `site`, if any."""
     node = holder.site.node
     if holder.site.activation is site.activation:
         return holder.site.source.code(node)

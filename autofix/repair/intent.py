@@ -42,7 +42,7 @@ def gradients(backward: Backward, since: int = 0) -> dict[Leaf, int]:
 
 
 def deliveries(tape: Tape, world: Worlds, recent: bool) -> dict[tuple[int, int], Delivery]:
-    """By the leaf's number and the count of its earlier steps."""
+    """The gradient of each leaf at each step, keyed by leaf number and count of earlier steps."""
     computed: dict[Backward, dict[Leaf, int]] = {}
     last: dict[object, int] = {}
     for backward in tape.backwards:
@@ -70,7 +70,7 @@ def deliveries(tape: Tape, world: Worlds, recent: bool) -> dict[tuple[int, int],
 
 
 def holds(before: Tape, after: Tape, world: Worlds, promise: Keeps, may_leak: bool) -> bool:
-    """`may_leak` allows extra gradients that a rule has found, and will be asked to remove."""
+    """Whether the promise is kept. `may_leak` allows extra gradients, left to a later repair."""
     if promise is Keeps.UNCHECKED:
         return True
     old, new = (deliveries(tape, world, promise is Keeps.RECENT) for tape in (before, after))

@@ -20,7 +20,7 @@ from codemods import arguments, idioms, imports, out_of_place, reorder, updates
 
 PART_OF_THE_PASS = "the write may instead be meant as a step of the forward pass, with a gradient"
 DIFFERENTIATED = "The leaf keeps its value, and the gradient passes through the write."
-# To repeat one of these changes nothing, so on a weight it is a constraint, and meant to last.
+# These are idempotent. On a weight they enforce a constraint, so the write is meant to last.
 PROJECTIONS = ("setitem", "clamp", "clamp_min", "clamp_max", "fill", "zero", "masked_fill", "abs")
 UPDATES = "The update now takes place, unseen by autograd."
 
@@ -67,10 +67,10 @@ def _feeds_a_loss(run: Run, write: Write) -> bool:
 
 
 def _is_forward_pass(run: Run, write: Write, leaf: Leaf, learns: bool) -> bool:
-    """Rather than an update or an initialisation, which are made to last."""
+    """Whether the write is a step of the forward pass, not a lasting update or initialisation."""
     target, activation = overwrites.written_expression(write), write.site.activation
     if learns and leaf.storage.made.turn and not (leaf.parameter or leaf.owners):
-        return target is not None  # a leaf of this pass alone, which takes in what is trained
+        return target is not None  # a per-iteration buffer that is filled with trained values
     if leaves.starting_point(run, write) and plain_name(write.operation) not in PROJECTIONS:
         return target is not None
     if write.step or target is None:
@@ -87,7 +87,7 @@ def _is_forward_pass(run: Run, write: Write, leaf: Leaf, learns: bool) -> bool:
 
 
 def _is_result_used(write: Write) -> bool:
-    """As the call's value, or through the name that was written."""
+    """Whether the written value is used, as the call's result or by a later read of its name."""
     source, node, target = write.site.source, write.site.node, overwrites.written_expression(write)
     if isinstance(node, ast.Call) and not out_of_place.only_writes(source, node):
         return True
@@ -105,7 +105,7 @@ def _returns_a_graph(run: Run, write: Write) -> bool:
 
 
 def _drop_flag(run: Run, leaf: Leaf) -> Candidate | None:
-    """A table that is filled with results gets its gradient from them."""
+    """Drop `requires_grad` from a buffer: the results written into it bring their own graph."""
     site = leaf.marked
     if (
         not site
@@ -168,7 +168,7 @@ def for_rebinding(run: Run, rebinding: Rebinding) -> Iterator[Proposal]:
 
 
 def _write_into(run: Run, site: Site) -> Candidate | None:
-    """Under recording this is refused in turn, and the next repair adds `no_grad`."""
+    """Make the update in place. If autograd then refuses it, the next repair adds `no_grad`."""
     target, changes = updates.in_place(site.source, site.statement, run.tape.framework)
     need = partial(leaves.old_value_unneeded, site, target)
     candidate = places.rewritten(site.source, site.statement, changes, need)
@@ -178,7 +178,7 @@ def _write_into(run: Run, site: Site) -> Candidate | None:
 
 
 def _new_leaf(run: Run, site: Site) -> Candidate | None:
-    """Whatever has kept the old tensor keeps its value."""
+    """Make the result a new leaf, so that code which kept the old tensor sees no change."""
     changes = updates.to_new_leaf(site.source, site.statement, run.tape.framework)
     candidate = places.rewritten(site.source, site.statement, changes, unconditional)
     return replace(candidate, keeps_values=False, effect="Each update gives a new tensor to train.")

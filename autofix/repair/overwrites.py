@@ -106,7 +106,7 @@ def _switch_layer_off(run: Run, write: Write, passed_again: bool) -> Candidate |
 def own_copy(
     run: Run, write: Write, passed_again: bool = False, rebinding: bool = False
 ) -> Candidate | None:
-    """Keep the write, and aim it at a copy. With `rebinding`, always one that takes the name."""
+    """Keep the write, but on a clone. `rebinding` forces the form `x = x.clone()`."""
     site = write.site.in_project()
     target = written_expression(write) if site is write.site else None
     if target is None or write.unseen_by_graph:
@@ -134,14 +134,14 @@ def _hiding(run: Run, write: Write, passed_again: bool = False) -> Iterator[Prop
 
 
 def _hiding_from_next_call(run: Run, write: Write) -> Iterator[Proposal]:
-    """The same repairs where the caller does no more than pass the tensor in again."""
+    """Hide the write from a caller that only passes the same tensor in again."""
     if aliases.is_passed_again(write):
         for propose in _hiding(run, write, passed_again=True):
             yield partial(declared, propose, keeps_values=False, effect=HIDES_WRITE)
 
 
 def _hiding_on_purpose(run: Run, write: Write) -> Iterator[Proposal]:
-    """The same repairs where the write is seen by others, who were hardly meant to see it."""
+    """Hide the write from code that does see it, on the guess that this is an accident."""
     for propose in _hiding(run, write):
         effect = "Other names for the tensor keep the value from before the write."
         yield partial(declared, propose, keeps_values=False, guess=NOT_MEANT_TO_SEE, effect=effect)
@@ -195,7 +195,7 @@ def _clone_result(site: Site) -> Candidate:
 
 
 def _nearest_first(sites: list[Site], write: Write) -> list[Site]:
-    """The function that leads to the write first, so that other users of a layer pay nothing."""
+    """Sites on the write's call stack first, so that a shared layer does not clone for all."""
     return sorted(
         sites, key=lambda site: (not write.site.within(site.activation), -places.depth(site))
     )
@@ -249,7 +249,7 @@ def _clone_binding(site: Site) -> Candidate | None:
 
 
 def _write_later(run: Run, write: Write, backward: Backward) -> Candidate | None:
-    """A change to weights has no read to copy at: it has to wait for the backward pass."""
+    """Move a write to weights after the backward pass, as no operand is there to be cloned."""
     pair = write.site.beside(backward.site)
     if not pair or not write.storage.leaf or backward.assumed:
         return None
@@ -283,7 +283,7 @@ def for_view(run: Run, refusal: Refusal) -> Iterator[Proposal]:
 
 
 def _clone_pieces(run: Run, write: Write) -> Candidate | None:
-    """A piece that is copied as soon as it has a name may be written, and its readers see that."""
+    """Clone each written piece of a split where it is named, so its readers see the write."""
     written = {
         (e.storage, e.part) for e in run.tape.writes_at.get(write.site.node, ()) if e.refused
     }

@@ -26,7 +26,7 @@ def overlap(edits: Iterable[Edit]) -> bool:
 
 
 def extend(hunks: list[Hunk], edits: dict[Edit, int], current: dict[str, str]) -> list[Hunk]:
-    """Add edits, each with its owner, of `current`, which is the original text after `hunks`."""
+    """Merge edits into the hunks. Their offsets are in `current`, the text after the hunks."""
     texts = dict(current)
     ordered = sorted(edits, key=lambda edit: (edit.path, edit.start, edit.end))
     for edit in reversed(ordered):

@@ -38,7 +38,7 @@ def storage_of(sighting: Sighting) -> Storage | None:
 
 
 def nodes_of(sighting: Sighting) -> set[Node]:
-    """The nodes behind the value when it was seen. A container shows all that it came to hold."""
+    """The value's graph nodes when it was seen. For a container, items added later count too."""
     return {edge.node for tensor in tensors_of(sighting) for edge in tensor.edges_at(sighting.time)}
 
 

@@ -30,7 +30,7 @@ def _behind(nodes: set[Node]) -> list[Edge]:
 
 
 def constants(run: Run, backward: Backward, spoilt: set[Node], turn: Turn) -> Iterator[Proposal]:
-    """A value from before the loop that no optimizer trains is a constant."""
+    """Detach values from before the loop if no optimizer trains them: they are constants."""
     old = {
         old
         for _, old in crossings_into(backward, spoilt, turn.began)

@@ -32,7 +32,7 @@ def after_update(
     detaches: list[Edit],
     transplant: bool,
 ) -> Candidate | None:
-    """Rebuild all between the spoilt nodes and the loss that was built before `time`."""
+    """Rebuild the nodes from before `time` that lie between the spoilt ones and the loss."""
     tainted = leading_to(backward.reached, spoilt)
     old = {node for node in tainted if node.time < time}
     later = sorted(tainted - old, key=lambda node: node.time)
@@ -76,7 +76,7 @@ def rebuilt(
 
 
 def _unit(source: Source, statement: ast.stmt, anchor: ast.stmt) -> ast.stmt:
-    """What is repeated for a statement's sake: a loop or an `if`, but never a whole `with`."""
+    """The statement, or the loop or `if` that must be repeated with it. Never a whole `with`."""
     lifted = places.siblings(source, [statement, anchor])[0]
     inward = reversed(
         [each for each in source.ancestors(statement) if source.contains(lifted, each)]
@@ -158,7 +158,7 @@ def _movable(
     simple = [each for each in ast.walk(scope) if isinstance(each, ast.stmt) and each is not scope]
     moved: set[ast.stmt] = set()
     for statement in reversed(statements):
-        # From a conditional block or a loop, a name might not be bound for those who follow.
+        # If it moves into a branch or a loop, code after that block may find its names unbound.
         lands = places.siblings(source, [statement, anchor])[1]
         others = [
             each
@@ -196,7 +196,7 @@ def _is_read_elsewhere(
     anchor: ast.stmt,
     time: int,
 ) -> bool:
-    """Through an attribute or a container, which the names alone do not show."""
+    """Whether other code reads the statement's result through an attribute or a container."""
     source = activation.source
 
     def is_in(site: Site, outers: Iterable[ast.stmt]) -> bool:

@@ -14,7 +14,7 @@ from codemods.document import LINE_END
 
 
 def edited(old: Source, edits: Sequence[Edit]) -> Source | None:
-    """None if the edits break the file."""
+    """The source after the edits, or None if they break it."""
     text, body = apply_edits(old.text, edits), old.tree.body
     first, last = _definitions_around(old, edits)
     before = (body[first - 1].end_lineno or 0) if first else 0
@@ -39,7 +39,7 @@ def edited(old: Source, edits: Sequence[Edit]) -> Source | None:
 
 
 def _moved(old: Source, first: int, lines: int) -> list[ast.stmt]:
-    """The statements from this one on, with new line numbers. Many repairs move them alike."""
+    """The statements from `first` on, shifted by `lines`. Cached, as many repairs shift alike."""
     body = old.tree.body
     before = body[first - 1].end_lineno or 0
     text, length = old.text[old.line_starts[before] :], len(old.line_starts) + lines

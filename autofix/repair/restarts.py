@@ -36,10 +36,10 @@ def _is_append(read: Sighting) -> bool:
 
 
 def empty_lists(run: Run, earlier: Backward, old: set[Node]) -> Candidate | None:
-    """A memory of episodes that is never emptied replays them all, with their graphs."""
+    """Clear lists after each update, or the next loss reaches the graphs of their old entries."""
     grown = appends(run, earlier)
     culprits = [each for each in grown if places.nodes_of(each) & old]
-    # The lists that grew beside it for the same loss, such as rewards, have to stay in step.
+    # Parallel lists for the same loss, such as rewards, are cleared too, to keep equal lengths.
     turns = {each.site.turn for each in culprits}
     beside = [each for each in grown if each.site.turn in turns and _feeds_loss(run, each, earlier)]
     lists = dict.fromkeys(each.value for each in (*culprits, *beside))
@@ -143,7 +143,7 @@ def uncache(old: set[Node]) -> Candidate | None:
 
 
 def forget(run: Run, earlier: Backward, holders: list[Sighting]) -> Candidate | None:
-    """A cache that is filled while it is None is set to None again."""
+    """Reset a lazily filled cache to None after each update, so that it is computed again."""
     for site in ends_of_update(run, earlier) if holders else ():
         names = [name for each in holders if (name := name_in(run, each, site))]
         if len(names) == len(holders) and not site.source.library:

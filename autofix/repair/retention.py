@@ -26,7 +26,7 @@ class Flag(NamedTuple):
 
 
 def flags(steps: Iterable[RepairStep], owners: Collection[int]) -> list[Flag]:
-    """Those that were there for the faults of these repairs."""
+    """The `retain_graph=True` calls that only hid the faults which `owners` have repaired."""
     served = {
         (_call(site), owner): fault
         for owner, fault, *_ in steps

@@ -67,7 +67,7 @@ def _reconnect(run: Run, backward: Backward, origins: list[Cut]) -> Candidate:
 
 
 def _numbers_for_records(run: Run, backward: Backward, cut: Cut) -> list[Edit]:
-    """A variable that becomes a tensor again still gives a number to the logs and totals."""
+    """Add `.item()` where logs and totals read a variable that is now a tensor again."""
     statement = cut.site.statement
     if cut.kind != "item" or getattr(statement, "value", None) is not cut.site.node:
         return []

@@ -38,14 +38,14 @@ RESCORED = "The second loss sees the weights from after the first step."
 
 @dataclass
 class Side:
-    """One of the two backward passes."""
+    """One of two backward passes that share a graph, with the steps that follow it."""
 
     backward: Backward
     round: Round
 
     @cached_property
     def useful(self) -> set[Node]:
-        """The nodes through which it trains what it is meant to."""
+        """The nodes on a path from this loss to the leaves that it is meant to train."""
         goals = (leaf.node for leaf in self.round.meant(self.backward))
         return leading_to(self.backward.reached, goals)
 
@@ -66,7 +66,7 @@ class Conflict:
             other = set(self.second.backward.reached)
         else:
             used = {node for each in self.stale for node in each.earlier.reached}
-            # If no earlier pass ran through it, a step spoilt all that was built before.
+            # With no node in common, a step did the damage: take what was built before it.
             other = used & self.spoilt or {node for node in self.spoilt if node.time < self.time}
         needless = {
             n for n in side.backward.reached if n in other and n not in side.useful and not n.leaf
@@ -86,7 +86,7 @@ class Conflict:
         return [each.site for each in terms if each in behind and each not in side.useful][:1]
 
     def stepped_inputs(self, spoilt: set[Node]) -> list[Site]:
-        """Where code that is built again reads stepped weights for a mere constant of the loss."""
+        """Where rebuilt code would read updated weights, changing a constant of the loss."""
         second, trained = self.second, self.first.round.leaves
         rebuilt = leading_to(second.backward.reached, spoilt)
         statements = {node.site.statement for node in rebuilt if node.time < self.time}

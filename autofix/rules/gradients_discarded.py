@@ -92,7 +92,7 @@ def _innermost_loop(event: Step | Clear, loops: set[Site]) -> Site | None:
 
 
 def _starved(tape: Tape, step: Step, backward: Backward) -> Fault | None:
-    """Whatever else uses the pass, this optimizer is cleared just before it steps."""
+    """A step that gets no gradient at all, since its share of the pass was cleared first."""
     worlds = step.worlds & backward.worlds & AS_SHIPPED
     if not worlds or any(step.arrived.values()):
         return None

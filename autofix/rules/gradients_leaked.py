@@ -102,7 +102,7 @@ def _is_foreign(backward: Backward, home: Round, own: list[Backward], step: Step
         return False
     if any(each.site.route == backward.site.route for each in own):
         return False  # this optimizer accumulates over several of the other's steps
-    # One network judges the other. Where each feeds the other, as in a cycle, they cooperate.
+    # A leak runs one way, as in a GAN. If each loss runs through both networks, they cooperate.
     return any(
         passes_through(backward, step, other)
         != any(passes_through(each, other, step) for each in own)

@@ -79,7 +79,7 @@ def _repeats(tape: Tape, step: Step, optimized: set[Leaf]) -> Fault | None:
             # Passes that another optimizer has stepped on since were not made for this one.
             since = max(each.time for each in tape.steps if each.time < step.time)
             fresh.sort(key=lambda new: new.backward.time < since)
-            # In every world with both steps: a clearing under some condition may be meant.
+            # Report only if no world clears between the steps: a conditional clearing may be meant.
             worlds = step.worlds & before.worlds & old.worlds & AS_SHIPPED
             if (
                 worlds

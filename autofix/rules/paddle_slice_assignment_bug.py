@@ -78,7 +78,7 @@ def find(tape: Tape) -> Iterator[Fault]:
         if write.is_assignment and write.site.node in differentiated:
             by_tensor[write.storage].append(write)
     for writes in by_tensor.values():
-        # A loop of unknown length runs only twice on paper.
+        # The analysis runs a loop of unknown length only twice, so any repeat counts as many.
         in_a_loop = len({write.site.node for write in writes}) < len(writes)
         if len(writes) >= _ASSIGNMENTS or in_a_loop:
             path = writes[0].site.in_project().source.path

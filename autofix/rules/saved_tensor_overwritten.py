@@ -97,12 +97,12 @@ class Overwrite(Fault):
 
 def find(tape: Tape) -> Iterator[Fault]:
     for backward in tape.backwards:
-        # What else is wrong in a graph that has outlived its backward is not worth telling.
+        # Skip nodes from before a pass that left the graph stale: another rule reports those.
         outlived = max((each.earlier.time for each in stale_nodes(tape, backward)), default=0)
         for node in reversed(backward.reached):
             if node.saved and node.time > outlived:
                 for saved, write, worlds in overwrites(backward, node):
-                    # A hidden write does no harm unless this very output is differentiated.
+                    # A hidden write raises nothing, so report it only for a backward that was seen.
                     if not write.step and not (write.hidden and backward.assumed):
                         yield Overwrite(node, saved, write, backward, worlds)
 

@@ -81,7 +81,7 @@ def _is_indirect(source: Source, call: ast.Call) -> bool:
 
 
 def _has_its_own(run: Run, source: Source, name: str, home: Source) -> bool:
-    """Whether the file means something of the same name that another file defines."""
+    """Whether `name` in this file refers to some other definition than the one in `home`."""
     if source.path == home.path or not _defines(home, name):
         return False
     for node in source.tree.body:
@@ -118,7 +118,7 @@ def _unreached(run: Run, source: Source, name: str) -> Iterator[ast.expr]:
 
 
 def unknown_callers(run: Run, inside: Site) -> Iterator[Doubt]:
-    """Other ways into the function in which this site lies."""
+    """A doubt for each possible call of the site's function that the run did not follow."""
     activation = inside.activation
     function, caller = activation.function, activation.caller
     if function is None or isinstance(function, ast.Lambda) or inside.source.library:

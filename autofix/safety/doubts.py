@@ -23,17 +23,17 @@ Precondition = Callable[[Run], Iterable[Doubt]]
 
 
 def doubt(site: Site, text: str, is_harm: bool = False) -> Doubt:
-    """`text` goes on from the quoted code of the site."""
+    """A doubt whose message is the site's quoted code, followed by `text`."""
     site = site.in_project()
     return Doubt(site.source, site.node, f"{site.quote} {text}", is_harm)
 
 
 def unconditional(run: Run) -> Iterable[Doubt]:
-    """For an edit that gives the same values and gradients in any program."""
+    """The precondition of an edit that is right in any program: it always holds."""
     return ()
 
 
 def only_traced(run: Run, site: Site) -> list[Doubt]:
-    """A doubt if the run is what the tracer saw of one fault, which proves no absence."""
+    """A doubt if the run came from the tracer, which cannot show that no other use exists."""
     text = "was seen in one run alone, which cannot show what other code relies on"
     return [] if run.trace.is_whole else [doubt(site, text)]

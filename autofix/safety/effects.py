@@ -33,7 +33,7 @@ class Effects:
 
 
 def effects_of(run: Run, source: Source, statements: Iterable[ast.stmt]) -> dict[ast.stmt, Effects]:
-    """A statement with a block stands for its header."""
+    """The effects of each statement. For a compound one, only those of its header."""
     found = {each: Effects() for each in statements}
     owners = {node: found[each] for each in found for node in flow.header(each)}
 

@@ -12,7 +12,7 @@ from autofix.source.parsing import FunctionNode, Source
 Scope = FunctionNode | ast.Module
 Loop = ast.For | ast.AsyncFor | ast.While
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-CACHED = 512  # a write in a loop asks the same at each turn
+CACHED = 512  # a write in a loop repeats the same queries in every iteration
 
 
 def scope_of(source: Source, node: ast.AST) -> Scope:
@@ -132,7 +132,7 @@ def _is_comprehension_variable(source: Source, name: ast.Name) -> bool:
 
 
 def successors(source: Source, statement: ast.stmt) -> list[ast.stmt]:
-    """A block's first statement comes first."""
+    """The statements that may run next. For a compound one, its body's first is listed first."""
     match statement:
         case ast.Return() | ast.Raise():
             return _handlers(source, statement)

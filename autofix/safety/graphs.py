@@ -45,7 +45,7 @@ def cut_unneeded(sites: Sequence[Site], run: Run) -> Iterator[Doubt]:
 
 
 def _left_over(site: Site, names: set[str]) -> Iterator[Doubt]:
-    """A variable that the code looks up in its namespace may be there only by accident."""
+    """With `"h" in locals()`, `h` may survive a pass by mistake, which a detach would hide."""
     scope = flow.scope_of(site.source, site.node)
     names = names | {getattr(site.node, "id", "")}
     for node in own_nodes(scope):
@@ -58,12 +58,12 @@ def _left_over(site: Site, names: set[str]) -> Iterator[Doubt]:
 
 
 def inputs_unchanged(stepped: Sequence[Site], run: Run) -> Iterator[Doubt]:
-    """`stepped` are the inputs of a score that a step changes before they are computed again."""
+    """A doubt for each input that would be recomputed from weights that a step has changed."""
     return (doubt(each, "would have another value after the step") for each in stepped)
 
 
 def terms_stay_alive(dead: Sequence[Site], run: Run) -> Iterator[Doubt]:
-    """`dead` are the terms of a loss that would train nothing."""
+    """A doubt for each term of a loss that would train nothing after the edit."""
     return (doubt(each, "would no longer train anything") for each in dead)
 
 
@@ -91,7 +91,7 @@ def _unreached_passes(run: Run, site: Site) -> Iterator[ast.Call]:
 
 
 def _stands_in_for_a_followed_pass(run: Run, source: Source, call: ast.Call) -> bool:
-    """As the two branches of `if use_amp:` do."""
+    """Whether the run followed a backward call in the same `if`, as with `if use_amp:`."""
     branching = next((each for each in source.ancestors(call) if isinstance(each, ast.If)), None)
     return (
         _name_of(call) in BACKWARD_CALLS
@@ -105,7 +105,7 @@ def _stands_in_for_a_followed_pass(run: Run, source: Source, call: ast.Call) -> 
 
 
 def _lost_parameters(run: Run, site: Site) -> Iterator[Doubt]:
-    """A `Parameter` that is only ever an operand has missed its optimizer by accident."""
+    """In `Parameter(x) * 2` the optimizer misses the parameter. A detach would hide that bug."""
     seen = (each for each in (*run.trace.bindings, *run.trace.reads) if each.site.node is site.node)
     edges = [edge for each in seen for edge in edges_of(tensors_in(each.value, each.worlds))]
     for leaf in leaves_behind(edges):

@@ -54,7 +54,7 @@ def not_differentiated(site: Site, run: Run) -> Iterator[Doubt]:
 
 
 def _feeds_next_pass(run: Run, refusal: Refusal) -> bool:
-    """Rather than being an initialisation, or following an update."""
+    """Whether the next backward pass, in the same iteration, differentiates the written leaf."""
     write = refusal.write
     after = next((each for each in run.tape.backwards if each.time > write.time), None)
     turns = set(write.site.turns())
@@ -75,15 +75,15 @@ def _is_only_a_write(statement: ast.stmt, write: ast.AST) -> bool:
 
 
 def _targets(statement: ast.Assign) -> tuple[str, ...]:
-    """As they open `w = w.clamp_(...)`."""
+    """Each target with a dot after it, to recognise `w = w.clamp_(...)`."""
     return tuple(f"{ast.unparse(each)}." for each in statement.targets)
 
 
 def old_value_unneeded(site: Site, target: ast.expr, run: Run) -> Iterator[Doubt]:
-    """An update that is to write into its leaf changes what others have kept of it."""
+    """No other code keeps the leaf for its old value, which an in-place update would destroy."""
     yield from only_traced(run, site)
     for each in run.tape.rebindings:
-        # Unless the new tensor is trained next, the leaf's holders are waiting for the write.
+        # If nothing asks for the new tensor's gradient, those who hold the leaf want the update.
         if each.site.node is site.node and each.gradient_missed:
             name = target.id if isinstance(target, ast.Name) else ""
             storage = each.leaf.storage

@@ -38,7 +38,7 @@ def between(log: list[Sighting], start: float, end: float) -> list[Sighting]:
 
 @dataclass
 class Observers:
-    """Of one tensor, at the moment when an edit would part it from the memory that it has now."""
+    """Finds the code that would miss a write if an edit redirected it to a new tensor."""
 
     run: Run
     site: Site
@@ -51,7 +51,7 @@ class Observers:
 
     @cached_property
     def memory(self) -> dict[Storage, Part | None]:
-        """With all that may be a view of the same elements."""
+        """The tensor's storage, and every other that may share elements with it."""
         found, waiting = {self.storage: self.part}, [self.storage]
         for storage in waiting:
             part = found[storage]
@@ -143,7 +143,7 @@ class Observers:
 
     @cached_property
     def variables(self) -> dict[Variable, Sighting]:
-        """Those that hold the tensor at this moment, each with where it first did."""
+        """The variables that hold the tensor at this moment, each with where it first did."""
         trace = self.run.trace
         found: dict[Variable, Sighting] = {}
         held: dict[Variable, Worlds] = {}
@@ -181,7 +181,7 @@ class Observers:
         yield from self._unread_parameters()
 
     def _unread_parameters(self) -> Iterator[Doubt]:
-        """A parameter is first seen when it is read, as `key` is in `attend(x, x)`."""
+        """Aliases among parameters, as in `attend(x, x)`. The trace shows them only when read."""
         for activation, now in self.running.items():
             names = flow.parameters(activation.function) if activation.function else set()
             for name in names - {name for own, name in self.variables if own is activation}:

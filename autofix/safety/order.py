@@ -71,7 +71,7 @@ def crosses_nothing(
 
 
 def _crossed(source: Source, moved: ast.stmt, anchor: ast.stmt, after: bool) -> list[ast.stmt]:
-    """Those in between, and the rest of any loop that the statement enters or leaves."""
+    """The statements that a move passes, with all those of any loop that it enters or leaves."""
     landing = source.end(anchor) if after else source.start(anchor)
     start, end = sorted((source.start(moved), landing))
     loops = [

@@ -74,7 +74,7 @@ def is_expected(fault: Fault, tape: Tape) -> bool:
 
 
 def _guards_training(block: ast.stmt, source: Source, tape: Tape) -> bool:
-    """Whether it holds a step, or a pass for one. Nobody trains in order to get an error."""
+    """Whether the block holds a step or its backward pass. If so, an error is not its purpose."""
     sites = [each.site for each in tape.steps]
     sites += [e.site for e in tape.backwards if any(c.steps for c in e.contributions.values())]
     return not tape.complete or any(

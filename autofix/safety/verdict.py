@@ -1,4 +1,4 @@
-"""The one place that grants "safe", for faults that were found on paper or by the tracer."""
+"""The one place that decides whether a repair is safe, for analysed and traced faults alike."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Preconditions of the edits that part a write from the tensor that backward needs."""
+"""Preconditions of the edits that keep a write away from a tensor that backward needs."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ def _other_mutables(run: Run, site: Site, target: ast.expr) -> Iterator[Doubt]:
 
 
 def assignable(site: Site, target: ast.expr, run: Run) -> Iterator[Doubt]:
-    """It is a plain local variable, or an item of a list or a dictionary."""
+    """The target can be rebound: it is a local variable, or an item of a list or a dictionary."""
     where = Site(target, site.activation)
     if isinstance(target, ast.Name):
         scope = flow.scope_of(site.source, target)
@@ -213,7 +213,7 @@ def _class_around(source: Source, node: ast.AST) -> ast.ClassDef | None:
 
 
 def _may_be_of(source: Source, node: ast.expr, owner: ast.ClassDef | None) -> bool:
-    """`self.act` in an unrelated class is another layer, and so is `F.relu`."""
+    """Whether the node may be `owner`'s layer. `F.relu` and another class's `self.act` are not."""
     if owner is None or not isinstance(node, ast.Attribute):
         return owner is None
     around, holder = _class_around(source, node), getattr(node.value, "id", "")
@@ -257,7 +257,7 @@ def copy_before_any_name(site: Site, rebound: str, run: Run) -> Iterator[Doubt]:
 
 
 def copy_for_saver_alone(site: Site, saver: Site, run: Run) -> Iterator[Doubt]:
-    """What gets the copy neither writes into it nor keeps it."""
+    """The call that would receive the clone neither writes into it nor keeps it."""
     if site.activation is not saver.activation:
         yield from only_traced(run, site)
     around = site.source.ancestors(site.source.parents[site.node])
@@ -281,7 +281,7 @@ def copy_for_saver_alone(site: Site, saver: Site, run: Run) -> Iterator[Doubt]:
 
 
 def _end_of_call(run: Run, argument: Sighting, call: ast.AST) -> int:
-    """For a call whose result was not recorded."""
+    """When a call ended, if its result was not recorded: at the first read outside it."""
     end = argument.time
     for each in between(run.trace.reads, argument.time, run.tape.clock):
         inside = each.site.within(argument.site.activation)

@@ -23,7 +23,7 @@ def origins(cuts: Iterable[Cut], trained: Collection[Leaf] | None) -> list[Cut]:
 
 
 def is_accident(cut: Cut, among: Iterable[Cut]) -> bool:
-    """A `.detach()` on the way to NumPy is forced on the author, so it counts as one too."""
+    """Whether the cut looks unintended. That includes a `.detach()` that `.numpy()` demands."""
     later = (other for other in among if cut in other.after and not other.sources)
     is_on_the_way = cut.kind != "no_grad" and any(other.kind in ACCIDENTS for other in later)
     return cut.kind in ACCIDENTS or is_on_the_way
@@ -77,7 +77,7 @@ def _is_read(backward: Backward, leaf: Leaf | None) -> bool:
 
 
 def _is_counted(tape: Tape, backward: Backward, cut: Cut) -> bool:
-    """Whether its gradient does arrive: by another pass, or as in `x + (y - x).detach()`."""
+    """Whether the cut value is trained anyway: by another pass, or as in `x + (y - x).detach()`."""
     if cut.kind in ("no_grad", "grad"):
         return False
     nodes = [edge.node for edge in cut.sources if not edge.node.leaf]
@@ -97,7 +97,7 @@ def starving_cuts(tape: Tape, backward: Backward, trained: set[Leaf]) -> list[Cu
     starved = {leaf for leaf in trained - fed if not (leaf.tentative or leaf.has_gradient)}
     if not starved:
         return []
-    # A frozen part of one model is common. A network handed over by itself is meant to learn.
+    # Freezing part of a model is common, but a whole network in an optimizer is meant to learn.
     networks = (
         each for leaf in starved for owner in leaf.owners for each in owner.networks.values()
     )

@@ -13,9 +13,9 @@ from autofix.tape.path_conditions import Worlds
 class Optimizer:
     made: Site
     leaves: list[Leaf] = field(default_factory=list)
-    networks: dict[int, list[Leaf]] = field(default_factory=dict)  # as they were handed over
+    networks: dict[int, list[Leaf]] = field(default_factory=dict)  # leaves by their network
     partly_known: bool = False  # it has parameters that we could not trace
-    silent: bool = False  # its step bumps no version
+    silent: bool = False  # its step bumps no version counter, so nothing is raised
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -24,7 +24,7 @@ class Backward:
     time: int
     worlds: Worlds
     roots: list[Edge]
-    number: int = 0  # of the loss
+    number: int = 0  # the loss's value number
     cuts: frozenset[Cut] = frozenset()
     retains: Worlds = 0
     accumulates: bool = True  # unlike grad(), which returns its result

@@ -31,7 +31,7 @@ CutKind = Literal[
 ]
 
 
-# A dtype, as the promotion of some sources: dtypes by name, and memory of unknown dtype.
+# A dtype, given as the set that is promoted to it: dtype names, and storages of unknown dtype.
 Dtypes = frozenset[object]
 WEIGHTS: Dtypes = frozenset({"weights"})  # whichever dtype the networks are run in
 
@@ -57,7 +57,7 @@ class Part(NamedTuple):
 
 @dataclass(eq=False, repr=False, slots=True)
 class Storage:
-    """What a tensor shares with its views and its detached twins."""
+    """The memory that a tensor shares with its views and with the results of `detach()`."""
 
     made: Site
     time: int
@@ -66,7 +66,7 @@ class Storage:
     blank: bool = False  # made by a factory such as zeros()
     scratch: bool = False  # blank, or a clone
     from_caller: bool = False  # it comes from code that we do not have
-    stands_in: bool = False  # for all the tensors inside a value whose form is not known
+    stands_in: bool = False  # one storage for all tensors in a value of unknown structure
     inference: Site | None = None  # the inference_mode block that made it
     dtypes: Dtypes | None = None  # in a traced run, unless nothing is known
 
@@ -77,8 +77,8 @@ class Write:
     time: int
     worlds: Worlds
     storage: Storage
-    operation: str = ""  # its name in the table
-    number: int = 0  # of the value written
+    operation: str = ""  # its name in the framework's table of operations
+    number: int = 0  # the value number of what is written
     operand: int = 0  # the number of what was combined with the old value
     hidden: bool = False  # bumps no version, so the framework raises nothing
     recorded: bool = True  # gradients were being recorded
@@ -121,9 +121,9 @@ class Node:
     time: int
     number: int
     inputs: list[Edge]
-    certain: Worlds = 0  # where it surely has a gradient, rather than by a guess
-    frees: Worlds = 0  # where a second backward through it raises
-    is_view: bool = False  # it follows what it is made from
+    certain: Worlds = 0  # the worlds in which it is known, not guessed, to have a gradient
+    frees: Worlds = 0  # the worlds in which a second backward through it raises
+    is_view: bool = False  # a view shows later writes to its base, so it is never outdated
     guessed: bool = False  # code that we could not read, taken to pass gradients on
     leaf: Leaf | None = None
     layer: Site | None = None
@@ -144,9 +144,9 @@ class Leaf:
     storage: Storage
     trainable: Worlds
     parameter: bool = False
-    network: int = 0  # whose `parameters()` last listed it
+    network: int = 0  # the number of the network whose `parameters()` last listed it
     tentative: bool = False  # stands for weights that unread code may or may not have
-    computed: bool = False  # code sees a weight made from it anew, as with weight_norm
+    computed: bool = False  # code sees only a weight derived from it, as with weight_norm
     marked: Site | None = None  # where it was told to take a gradient
     cuts: frozenset[Cut] = frozenset()  # through which its value left an earlier graph
     has_gradient: Worlds = 0

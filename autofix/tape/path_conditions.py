@@ -37,7 +37,7 @@ def witnesses(worlds: Worlds, count: int) -> list[Worlds]:
 
 
 def usual(worlds: Worlds) -> Worlds:
-    """Those with default options. A single world was chosen on purpose, so it counts as it is."""
+    """The worlds with default options. A lone world is kept, since a caller picked it."""
     return worlds if worlds.bit_count() == 1 else worlds & AS_SHIPPED
 
 

@@ -44,7 +44,7 @@ class Tape:
         self.rebindings: list[Rebinding] = []
         self.graph_writes: list[Write] = []  # in-place operations that autograd recorded
         self.holders: list[Node] = []  # sums and appends in loops, which may keep graphs alive
-        self.writes_at: dict[object, list[Write]] = {}  # by their code
+        self.writes_at: dict[object, list[Write]] = {}  # keyed by syntax node
         self.refills: list[int] = []  # when gradients were set by hand
         self.leaves: list[Leaf] = []
         self.recording: Worlds = ALL

@@ -37,7 +37,7 @@ class Round:
     def rivals(self) -> tuple[Round, Round] | None:
         """The updates of a judging network and of the one that it judges, if both steps come last.
 
-        Their losses pull against each other, so each has a step of its own. In any other round
+        As in a GAN, their losses are opposed, so each has a step of its own. In any other round
         one backward may rightly feed every optimizer.
         """
         passes = [each for each in self.backwards if each.accumulates]
@@ -88,7 +88,7 @@ def _scores_other_data(backward: Backward, judge: Step, maker: Step) -> bool:
 def may_cooperate(first: Backward, second: Backward, near: Step, far: Step) -> bool:
     """Whether two losses may both be meant for two networks in a row, as an encoder and a decoder.
 
-    A judge gives itself away by scoring other data with the weights that score what was made.
+    Not if `near` applies the same weights to `far`'s output and to other data: a GAN's critic does.
     """
     scored: dict[bool, set[Leaf | None]] = {True: set(), False: set()}
     for backward in (first, second):
@@ -101,7 +101,7 @@ def may_cooperate(first: Backward, second: Backward, near: Step, far: Step) -> b
 
 
 def share_a_score(first: Backward, second: Backward, near: Step) -> bool:
-    """Whether some last result of the step's network goes into both losses."""
+    """Whether both losses use the same final output of the network that `near` updates."""
     ends = []
     for backward in (first, second):
         readers = [node for node in backward.reached if _reads(node, near)]
@@ -119,7 +119,7 @@ def _reads(node: Node, step: Step) -> bool:
 
 
 def _weights(node: Node) -> Iterator[Leaf | None]:
-    """The leaves that it uses, frozen or not."""
+    """The leaves that the node reads or saves, which includes frozen weights."""
     return chain(
         (edge.node.leaf for edge in node.inputs), (each.storage.leaf for each in node.saved)
     )
@@ -139,7 +139,7 @@ def passes_through(backward: Backward, near: Step, far: Step) -> bool:
 
 
 def rounds(tape: Tape, worlds: Worlds) -> Iterator[Round]:
-    """The rounds of these worlds, which had better be few: branches are not told apart."""
+    """Split the tape into rounds. Pass few worlds, since events of all their branches are mixed."""
     current = Round()
     for event in tape.events:
         if not event.worlds & worlds:
