@@ -15,7 +15,7 @@ from autofix.safety.doubts import Precondition
 from autofix.source.sites import Activation, Site, Turn
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round
-from codemods import arguments, reorder
+from codemods import arguments, idioms, reorder
 from codemods.document import CannotRewriteError
 
 INPUTS_LIMITS = (
@@ -49,7 +49,7 @@ def companions(run: Run, step: Step, since: int) -> list[Site]:
 
 
 def _in_same_turn(site: Site, event: Site) -> bool:
-    """Perhaps in a loop of its own inside that turn, as when it goes over the parameters."""
+    """Whether the site runs in the event's iteration, even inside an inner loop over parameters."""
     both = site.beside(event)
     return bool(both and (both[1].turn is None or both[1].turn in both[0].turns()))
 
@@ -71,7 +71,7 @@ def moving(
 
 
 def opening(run: Run, backward: Backward, steps: Sequence[Step]) -> list[Site]:
-    """A backward pass, with the clearing that prepares it."""
+    """The site of a backward pass, then those that clear these steps' gradients just before it."""
     leaves = {leaf for step in steps for leaf in step.arrived}
     since = max((each.time for each in run.tape.steps if each.time < backward.time), default=0)
     sites = [backward.site]
@@ -228,10 +228,9 @@ def restrict(run: Run, first: Round, second: Round) -> Candidate | None:
         return None
     steps = [site for each in first.steps for site in companions(run, each, earlier.time)]
     moved, [anchor] = statements_of(activation, [steps, [later.site]])
-    groups = f"{optimizer_name(step)}.param_groups"
-    inputs = f'[p for group in {groups} for p in group["params"] if p.requires_grad]'
+    inputs = idioms.trained_parameters(optimizer_name(step))
     changes = [
-        *arguments.assign(source, earlier.site.node, "retain_graph", "True"),
+        *arguments.assign(source, earlier.site.node, "retain_graph", True),
         *arguments.assign(source, later.site.node, "inputs", inputs),
         *reorder.move(source, moved, anchor, after=True),
     ]
