@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from autofix.analysis.containers import List, new_list, new_tuple
 from autofix.analysis.containers.base import ITEMS_PER_EXPRESSION
 from autofix.analysis.machine import Machine
@@ -84,6 +86,10 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
         return result
     # Code that we cannot read may draw at random, whatever it is called.
     draws = not held or package != "builtins"
+    if not held and isinstance(m.node, ast.Call):
+        # By its code, since an option among its arguments is numbered otherwise in a run of one
+        # world, where conditions on a loaded configuration must still fall the same way.
+        number = word(m.frame.source.code(m.node))
     unknown = Unknown(m.fresh(number) if draws else number, cuts=cuts_in(args.values()))
     unknown.made_from, unknown.callee = args, callee
     return unknown

@@ -111,7 +111,7 @@ class Search:
             self.attempts[owner] += 1
             if self.attempts[owner] > MAX_ATTEMPTS:
                 return None
-            after = self._applied(state, [RepairStep(owner, fault, candidate, risk)])
+            after = self._applied(state, [RepairStep(owner, fault, candidate, risk)], world)
             if after is None or after.count[fault.key] >= state.count[fault.key]:
                 continue
             if self._passes(state, after, after.steps[-1], world) and (
@@ -202,10 +202,9 @@ class Search:
             yield candidate, worlds[id(candidate)], state.risk(doubt) if doubt else ""
 
     def _proposed(self, state: State, fault: Fault) -> Iterator[tuple[Candidate, Worlds]]:
-        twins = (self._twin(state, fault, world) for world in witnesses(fault.worlds, WORLDS_TRIED))
         tried = []
-        for twin, world in islice(filter(None, twins), WORLDS_CHECKED):
-            for propose in twin.proposals(self._traced(state, world)):
+        for twin, run, world in islice(self._twins(state, fault), WORLDS_CHECKED):
+            for propose in twin.proposals(run):
                 try:
                     candidate = None if self.is_exhausted else propose()
                 except CannotRewriteError as error:
@@ -224,7 +223,19 @@ class Search:
             if not state.run.branched:
                 return
 
-    def _twin(self, state: State, fault: Fault, world: Worlds) -> tuple[Fault, Worlds] | None:
+    def _twins(self, state: State, fault: Fault) -> Iterator[tuple[Fault, Run, Worlds]]:
+        """The fault as traced runs show it, each with a world to check its repairs in."""
+        worlds, found = witnesses(fault.worlds, WORLDS_TRIED), False
+        for world in worlds:
+            if twin := self._twin(state, fault, world):
+                found = True
+                yield twin, self._traced(state, world), world
+        if fault.local and not found and not self.is_exhausted:
+            # A write is repaired on the strength of its proof, which covers all worlds at once.
+            run = self._evidence(state)
+            yield from ((e, run, worlds[0]) for e in self.detect(run) if e.key == fault.key)
+
+    def _twin(self, state: State, fault: Fault, world: Worlds) -> Fault | None:
         if self.is_exhausted:
             return None
         if world not in state.at_node:
@@ -233,9 +244,11 @@ class Search:
                 at_node.setdefault(each.site.node, []).append(each)
         found = state.at_node[world].get(fault.site.node, [])
         twins = sorted(found, key=lambda each: each.key != fault.key)
-        return (twins[0], world) if twins else None
+        return twins[0] if twins else None
 
-    def _applied(self, state: State, steps: Sequence[RepairStep]) -> State | None:
+    def _applied(
+        self, state: State, steps: Sequence[RepairStep], witness: Worlds = 0
+    ) -> State | None:
         project = state.run.project
         changes = {edit: step.owner for step in steps for edit in step.candidate.edits}
         olds = [project.source(path) for path in sorted({edit.path for edit in changes})]
@@ -247,11 +260,17 @@ class Search:
         # With more writes to come, this run will be the evidence for their repairs.
         is_traced = sum(each.local for each in state.faults) > len(steps)
         entry, conditions = state.run.entry, state.run.conditions
-        after = self.run(project.edited(news), entry, conditions, traced=is_traced)
+        project, alone = project.edited(news), {}
+        if witness and state.run.branched:  # one world is far cheaper, and vetoes most candidates
+            old = self._traced(state, witness)
+            alone[witness] = self.run(project, entry, conditions, witness)
+            if steps[0].candidate.keeps_values and not same_values(old, alone[witness]):
+                return None
+        after = self.run(project, entry, conditions, traced=is_traced)
         hunks = patch.extend(state.hunks, changes, {old.path: old.text for old in olds})
         texts = state.texts | {new.path: new.text for new in news}
         new = State(after, self.detect(after), state.origin, texts, hunks, (*state.steps, *steps))
-        new.evidence = after if is_traced else None
+        new.traced, new.evidence = alone, after if is_traced else None
         return new
 
     def _passes(self, before: State, after: State, step: RepairStep, witness: Worlds) -> bool:
