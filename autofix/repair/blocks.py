@@ -199,6 +199,26 @@ def one_step_after_loop(run: Run, backward: Backward, turn: Turn) -> Candidate |
     )
 
 
+def one_step_for_both(run: Run, first: Round, second: Round) -> Candidate | None:
+    """One optimizer steps after each of two passes, and nothing clears it in between."""
+    if len(first.steps) != 1 or [e.optimizer for e in second.steps] != [first.steps[0].optimizer]:
+        return None
+    step, later = first.steps[0], second.backwards[0]
+    between = [each for each in run.tape.events if step.time < each.time < later.time]
+    is_bare = len(companions(run, step, first.backwards[0].time)) == 1 and not step.through_scaler
+    source, statement = step.site.source, step.site.statement
+    if between or not (is_bare and step.optimizer and first.backwards[-1].retains):
+        return None
+    if second.steps[0].site.statement not in source.block(statement):
+        return None
+    return Candidate(
+        f"drop the first {step.site.quote}",
+        edits(source, reorder.delete(source, statement)),
+        "One step applies the gradients of both losses.",
+        guess="each loss may instead be meant to have a step, and a forward pass, of its own",
+    )
+
+
 def optimizer_name(step: Step) -> str:
     """How the code that steps spells its optimizer."""
     match step.site.node:

@@ -109,7 +109,7 @@ class Search:
         """The state with this fault gone, and those that it was hiding."""
         for candidate, world, risk in self._candidates(state, fault):
             self.attempts[owner] += 1
-            if self.attempts[owner] > MAX_ATTEMPTS:
+            if self.attempts[owner] > MAX_ATTEMPTS or self.is_exhausted:
                 return None
             after = self._applied(state, [RepairStep(owner, fault, candidate, risk)], world)
             if after is None or after.count[fault.key] >= state.count[fault.key]:

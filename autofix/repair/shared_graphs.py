@@ -177,6 +177,8 @@ def _proposals(conflict: Conflict, turn: Turn | None) -> Iterator[Proposal]:
     if one_step and not (adds_up and turn):
         yield partial(_retain, conflict)
         yield partial(_sum, conflict)
+    if not (turn or one_step):
+        yield partial(blocks.one_step_for_both, run, first.round, second.round)
     if all(side.round.leaves or not side.round.steps for side in (first, second)):
         for outermost in (True, False):
             yield partial(_detach, conflict, [second], outermost)
