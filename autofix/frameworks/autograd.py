@@ -24,6 +24,7 @@ from autofix.analysis.values import (
     union,
 )
 from autofix.frameworks import operations, writes
+from autofix.frameworks.flags import may_be_on
 from autofix.frameworks.modes import GradMode
 from autofix.frameworks.tensors import (
     Held,
@@ -40,10 +41,11 @@ from autofix.tape.numbering import mix, word
 from autofix.tape.path_conditions import ALL, Worlds
 
 
-def _may_be_on(flag: Value | None, m: Machine) -> Worlds:
-    """Where a flag is not known to be off, so that doubt yields no finding."""
-    options = options_of(flag, m.live) if flag else []
-    return union(at for each, at in options if not isinstance(each, Const) or each.value)
+def _retained(m: Machine, retain: Value | None, create: Value | None) -> Worlds:
+    """A `retain_graph` of None follows `create_graph`."""
+    options = options_of(retain or NONE, m.live)
+    unset = union(at for each, at in options if each.number == NONE.number)
+    return may_be_on(retain, m) | unset & may_be_on(create, m)
 
 
 def begin_backward(m: Machine, loss: Value, retains: Worlds = 0) -> Backward:
@@ -64,8 +66,9 @@ def _read_seeds(m: Machine, seeds: Value | None) -> None:
 @native("torch.autograd.backward", "paddle.autograd.backward")
 def backward(m: Machine, args: Args) -> Value:
     _read_seeds(m, args.get(1, "gradient", "grad_tensor", "grad_tensors"))
-    retain = args.get(2, "retain_graph", "retain_variables") or args.get(3, "create_graph")
-    event = begin_backward(m, args.first("tensors"), ALL if args.open else _may_be_on(retain, m))
+    retain, create = args.get(2, "retain_graph", "retain_variables"), args.get(3, "create_graph")
+    retains = ALL if args.open else _retained(m, retain, create)
+    event = begin_backward(m, args.first("tensors"), retains)
     event.raises_without_graph = m.tape.framework == "torch"
     inputs = args.get(4, "inputs")
     only = None
@@ -80,12 +83,9 @@ def _grad(m: Machine, args: Args) -> Value:
     outputs, inputs = args.first("outputs"), args.get(1, "inputs") or NONE
     _read_seeds(m, args.get(2, "grad_outputs"))
     create = args.get(4, "create_graph") or FALSE
-    retain = args.get(3, "retain_graph")
-    retain = create if retain is None or retain.number == NONE.number else retain
+    retains = _retained(m, args.get(3, "retain_graph"), create)
     # Paddle's runs on a copy of the graph, whatever it is told.
-    event = begin_backward(
-        m, outputs, ALL if m.tape.framework == "paddle" else _may_be_on(retain, m)
-    )
+    event = begin_backward(m, outputs, ALL if m.tape.framework == "paddle" else retains)
     event.accumulates = False
     wanted = tensors_in(inputs, m.live)
     behind = set(upstream(event.roots))

@@ -8,6 +8,7 @@ from autofix.analysis.natives import native
 from autofix.analysis.values import NONE, Args, Const, Unknown, Value, boolean, external
 from autofix.frameworks import dtypes
 from autofix.frameworks.aliasing import is_freed_by_copy, named_dtype
+from autofix.frameworks.flags import may_be_on
 from autofix.frameworks.tensors import Tensor, cut, new_parameter, set_trainable
 from autofix.tape.numbering import word
 from autofix.tape.path_conditions import ALL
@@ -53,10 +54,14 @@ def _to_tensor(m: Machine, args: Args) -> Value:
 
 @native("torch.as_tensor", "torch.asarray", "torch.Tensor")
 def _as_tensor(m: Machine, args: Args) -> Value:
-    source = args.first("data")
-    if isinstance(source, Tensor) and len(args.values()) > 1 and is_freed_by_copy(m, source):
-        return source.invoke(m, "clone", Args())
-    return source if source.is_tensor else _from_array(m, args)
+    source = args.first("data", "obj")
+    if not source.is_tensor:
+        return _from_array(m, args)
+    is_freed = isinstance(source, Tensor) and len(args.values()) > 1 and is_freed_by_copy(m, source)
+    if is_freed or may_be_on(args.get(None, "copy"), m):
+        source = source.invoke(m, "clone", Args())
+    dtype = args.get(1, "dtype")
+    return source.invoke(m, "to", Args([dtype])) if dtype and named_dtype(dtype) else source
 
 
 def _typed(name: str) -> None:

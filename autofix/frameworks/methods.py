@@ -342,5 +342,9 @@ def _iterate(m: Machine, tensor: Tensor, args: Args) -> Value:
     if tensor.opaque:
         return Stream(Elements(make=lambda index: _member(m, tensor, Const(index).number)))
     if m.tape.framework == "torch":
-        return from_table(m, tensor, "unbind", Args())
-    return Stream(Elements(make=lambda index: tensor.item(m, Const(index))))
+        rows = from_table(m, tensor, "unbind", Args())
+    else:
+        rows = Stream(Elements(make=lambda index: tensor.item(m, Const(index))))
+    if isinstance(rows, Stream):
+        rows.source.length = tensor.length(m)
+    return rows

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from autofix.analysis.functions import Function
 from autofix.analysis.iteration import collect
 from autofix.analysis.machine import Machine
-from autofix.analysis.natives import Native, native
+from autofix.analysis.natives import Bound, Native, native
 from autofix.analysis.objects import Instance, NativeClass
 from autofix.analysis.values import NONE, TRUE, Args, Value, boolean, surely_true
 from autofix.tape.graph import Cut, CutKind
@@ -86,6 +86,8 @@ class GradMode(Mode[Recording]):
 
     def switch(self, m: Machine) -> None:
         tape = m.tape
+        if tape.saving.inference and not m.live & tape.recording:
+            return  # inference mode records nothing, whatever is switched on inside it
         tape.recording = tape.recording & ~m.live | self.enabled & m.live
         pause = Cut(self.made, tape.tick(), self.cut_kind, [], entered=m.site())
         tape.pause = None if self.enabled & m.live else pause
@@ -105,32 +107,45 @@ class GradSwitch(GradMode):
 
 class InferenceMode(GradMode):
     def switch(self, m: Machine) -> None:
+        m.tape.saving = replace(m.tape.saving, inference=None)
         super().switch(m)
         made = None if self.enabled & m.live else self.made
         m.tape.saving = replace(m.tape.saving, inference=made)
 
 
-def _grad_mode(kind: type[GradMode], enabled: Worlds) -> Callable[[Machine, Args], Value]:
+def _grad_mode(enabled: Worlds) -> Callable[[Machine, Args], Value]:
     def make(m: Machine, args: Args) -> Value:
-        first = args.get(0, "mode")
-        if isinstance(first, Function | Native):  # a decorator without parentheses
-            return kind(m, enabled).call(m, args)
-        if first and first.truth(m) & m.live != m.live:
-            return GradMode(m, m.tape.recording & ~first.truth(m))
-        return kind(m, enabled)
+        mode = GradMode(m, enabled)
+        return mode.call(m, args) if _is_bare_decorator(args) else mode
 
     return make
 
 
-native("torch.no_grad", "torch.autograd.no_grad", "paddle.no_grad")(_grad_mode(GradMode, 0))
-native("torch.inference_mode")(_grad_mode(InferenceMode, 0))
-native("torch.enable_grad", "torch.autograd.enable_grad", "paddle.enable_grad")(
-    _grad_mode(GradMode, ALL)
-)
-native("torch.is_grad_enabled", "paddle.is_grad_enabled")(lambda m, _: boolean(m, m.tape.recording))
+def _is_bare_decorator(args: Args) -> bool:
+    return isinstance(args.first(), Function | Native | Bound)
 
 
-@native("torch.set_grad_enabled", "torch.autograd.set_grad_enabled", "paddle.set_grad_enabled")
+def _names(name: str) -> list[str]:
+    """Every module that exports a mode."""
+    homes = ["torch", "torch.autograd", "torch.autograd.grad_mode", "paddle", "paddle.autograd"]
+    homes += "paddle.framework", "paddle.base.dygraph", "paddle.base.dygraph.base"
+    return [f"{home}.{name}" for home in (*homes, "paddle.fluid.dygraph")]
+
+
+native(*_names("no_grad"), *_names("no_grad_"))(_grad_mode(0))
+native(*_names("enable_grad"))(_grad_mode(ALL))
+native(*_names("is_grad_enabled"))(lambda m, _: boolean(m, m.tape.recording))
+
+
+@native(*_names("inference_mode"))
+def _inference_mode(m: Machine, args: Args) -> Value:
+    """Switched off, it leaves inference mode and records, even inside `no_grad`."""
+    if _is_bare_decorator(args):
+        return InferenceMode(m, 0).call(m, args)
+    return InferenceMode(m, ALL & ~(args.get(0, "mode") or TRUE).truth(m))
+
+
+@native(*_names("set_grad_enabled"))
 def _set_grad_enabled(m: Machine, args: Args) -> Value:
     switch = GradSwitch(m, args.first("mode").truth(m))
     switch.switch(m)

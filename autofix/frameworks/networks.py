@@ -23,6 +23,7 @@ from autofix.analysis.values import (
     options_of,
 )
 from autofix.frameworks import constructors, dtypes
+from autofix.frameworks.flags import may_be_on
 from autofix.frameworks.summaries import calls
 from autofix.frameworks.tensors import Tensor, edges_of, new_parameter, set_trainable, tensors_in
 from autofix.tape.graph import Cut, Leaf, Write
@@ -95,13 +96,30 @@ def weights_of(m: Machine, network: Unknown, tentative: bool = False) -> Tensor:
     return network.weights
 
 
-def _listing(name: str, find: Callable[[Machine, Instance], list[Named]], *aliases: str) -> None:
+def _listing(
+    name: str,
+    find: Callable[[Machine, Instance], list[Named]],
+    *aliases: str,
+    of_tensors: bool = False,
+) -> None:
+    def chosen(m: Machine, this: Instance, args: Args, position: int) -> list[Named]:
+        found = find(m, this)
+        recurse = args.get(position, "recurse", "include_sublayers") if of_tensors else None
+        if recurse:
+            own, deep = {value for _, value, _ in members(this, m.live)}, recurse.truth(m)
+            found = [(key, each, at if each in own else at & deep) for key, each, at in found]
+            found = [each for each in found if each[2]]
+        for _, each, _ in found:
+            if isinstance(each, Tensor) and each.leaf and each.leaf.parameter:
+                each.leaf.network = this.number
+        return found
+
     def plain(m: Machine, this: Instance, args: Args) -> Value:
-        return List([(value, worlds) for _, value, worlds in find(m, this)]).made_by(m)
+        return List([(value, at) for _, value, at in chosen(m, this, args, 0)]).made_by(m)
 
     def named(m: Machine, this: Instance, args: Args) -> Value:
-        pairs = [(new_tuple(m, Const(key), value), worlds) for key, value, worlds in find(m, this)]
-        return List(list(pairs)).made_by(m)
+        found = chosen(m, this, args, 1)
+        return List([(new_tuple(m, Const(key), value), at) for key, value, at in found]).made_by(m)
 
     MODULE.method(name, *aliases)(plain)
     MODULE.method(*(f"named_{each}" for each in (name, *aliases)))(named)
@@ -111,16 +129,12 @@ def _children(m: Machine, this: Instance) -> list[Named]:
     return [each for each in members(this, m.live) if is_module(each[1])]
 
 
-def _own_parameters(m: Machine, this: Instance) -> list[Named]:
-    found = parameters(m, this)
-    for _, tensor, _ in found:
-        if tensor.leaf:
-            tensor.leaf.network = this.number
-    return list(found)
+def _buffers(m: Machine, this: Instance) -> list[Named]:
+    return [each for each in _tensors(m, this) if each[1].is_buffer]
 
 
-_listing("parameters", _own_parameters)
-_listing("buffers", lambda m, this: [each for each in _tensors(m, this) if each[1].is_buffer])
+_listing("parameters", lambda m, this: list(parameters(m, this)), of_tensors=True)
+_listing("buffers", _buffers, of_tensors=True)
 _listing("children", _children)
 _listing(
     "modules",
@@ -314,8 +328,19 @@ MODULE.method("create_parameter")(lambda m, this, args: constructors.create_para
 @MODULE.method("state_dict")
 def _state_dict(m: Machine, this: Instance, args: Args) -> Value:
     kept = (each for each in _tensors(m, this) if each[1].leaf or each[1].is_buffer)
-    state = Dict(m, ((Const(name), tensor.twin(m, tensor.storage)) for name, tensor, _ in kept))
+    # Paddle's holds the parameters themselves, unless it is told otherwise.
+    flag = args.get(None, "keep_vars") or (TRUE if m.tape.framework == "paddle" else args.get(2))
+    is_attached = may_be_on(flag, m)
+    state = Dict(
+        m,
+        (
+            (Const(key), each if is_attached else each.twin(m, each.storage))
+            for key, each, _ in kept
+        ),
+    )
     state.open = True
+    if is_attached:
+        return state
     sources = edges_of((tensor, worlds) for _, tensor, worlds in _tensors(m, this))
     cuts = frozenset([Cut(m.site(), m.tape.tick(), "state", sources)])
     for tensor in state.parts():
@@ -327,9 +352,11 @@ def _state_dict(m: Machine, this: Instance, args: Args) -> Value:
 def _load_state_dict(m: Machine, this: Instance, args: Args) -> Value:
     site, time = m.site(), m.tape.tick()
     m.oldest_changed = 0
-    if args.get(2, "assign"):  # the network takes the tensors themselves, with their dtypes
+    # With `assign` the network takes the tensors themselves, and the old ones are not written.
+    if assigned := may_be_on(args.get(2, "assign"), m):
         for _, tensor, _ in _tensors(m, this):
             tensor.storage.dtypes = None
-    for leaf in leaves_of(m, this):
-        leaf.storage.writes.append(Write(site, time, m.live, leaf.storage, recorded=False))
+    copied = m.live & ~assigned
+    for leaf in leaves_of(m, this) if copied else ():
+        leaf.storage.writes.append(Write(site, time, copied, leaf.storage, recorded=False))
     return m.unknown("keys")

@@ -100,6 +100,15 @@ def arrange(m: Machine, operation: Operation, args: Args) -> tuple[list[Operand]
     return operands, others
 
 
+def _number_of(value: Value) -> int:
+    """Tensors that are computed alike are one value, so a test of it keeps its answer."""
+    if type(value) is Choice and value.is_tensor:
+        numbers = {option.fingerprint() for option, _ in value.options}
+        if len(numbers) == 1:
+            return numbers.pop()
+    return value.fingerprint()
+
+
 class Call:
     """One application of an operation."""
 
@@ -122,7 +131,7 @@ class Call:
         self.operands = dict(zip(SLOTS, operands, strict=False))
         for name, value in (state or {}).items():
             self.operands[name] = Operand(m, value)
-        numbers = [each.value.fingerprint() for each in self.operands.values()]
+        numbers = [_number_of(each.value) for each in self.operands.values()]
         self.number = mix(operation.number, salt, *numbers, *(v.fingerprint() for v in others))
         self.operand_number = mix(*numbers[1:])
         draws = self.form.random and layer is None and "dropout" not in operation.short

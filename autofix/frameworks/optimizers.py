@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from autofix.analysis.containers import Dict, List, new_list, new_tuple
 from autofix.analysis.iteration import collect
 from autofix.analysis.machine import Machine
@@ -173,7 +175,12 @@ def _update_scale(m: Machine, this: Instance, args: Args) -> Value:
     return NONE
 
 
-SCALER.method("scale")(lambda m, this, args: args.first("outputs", "var"))
+SCALER.method("scale")(lambda m, this, args: scaled(m, args.first("outputs", "var")))
+
+
+def scaled(m: Machine, loss: Value) -> Value:
+    """A product, or the loss itself where scaling is off."""
+    return operations.view_or_copy(m, "mul", [loss]) if loss.is_tensor else loss
 
 
 @SCALER.method("step", "minimize")
@@ -191,6 +198,10 @@ def step_through_scaler(m: Machine, this: Value, args: Args) -> Value:
     "torch.nn.utils.clip_grad.clip_grad_norm_", "paddle.nn.utils.clip_grad_norm_",
 )  # fmt: skip
 def clip(m: Machine, args: Args) -> Value:
-    """Scaling gradients neither uses nor clears them."""
-    m.tape.adjust(m.site(), leaves_in(args.first("parameters"), m.live))
+    """Scaling gradients neither uses nor clears them. Keeping their norm is a use."""
+    leaves = leaves_in(args.first("parameters"), m.live)
+    m.tape.adjust(m.site(), leaves)
+    statement = m.frame.source.statement(m.node)
+    if not (isinstance(statement, ast.Expr) and statement.value is m.node):
+        m.tape.read_gradients(m.live, leaves)
     return operations.derive(m, "norm", [], m.fresh(word("norm")))

@@ -77,12 +77,16 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
         if weights or not _makes_optimizer(parts)
         else None
     )
+    # What a network makes of a detached value has a graph again.
+    cuts = cuts_in(args.values())
+    if cuts and not weights and _holds_networks(callee):
+        cuts = frozenset()
     if result:
-        result.cuts = joined([result.cuts, cuts_in(args.values())])
+        result.cuts = joined([result.cuts, cuts])
         return result
     # Code that we cannot read may draw at random, whatever it is called.
     draws = not held or package != "builtins"
-    unknown = Unknown(m.fresh(number) if draws else number, cuts=cuts_in(args.values()))
+    unknown = Unknown(m.fresh(number) if draws else number, cuts=cuts)
     unknown.made_from, unknown.callee = args, callee
     return unknown
 
@@ -92,6 +96,18 @@ def call_named(m: Machine, name: str, args: Args) -> Value:
     function = Unknown(word(name))
     function.name = name
     return call(m, function, args)
+
+
+def _holds_networks(callee: Value) -> bool:
+    """Whether it belongs to an object that unread code has built around networks."""
+    current = callee if isinstance(callee, Unknown) else None
+    while current:
+        given = current.made_from.values() if current.made_from else []
+        parts = (part for value in given for part in flatten(value, 3))
+        if any(networks.is_module(part) or getattr(part, "weights", None) for part in parts):
+            return True
+        current = current.parent
+    return False
 
 
 def _makes_optimizer(parts: list[Value]) -> bool:
@@ -201,11 +217,9 @@ def invoke(m: Machine, receiver: Unknown, name: str, args: Args) -> Value:
 
 def _plain_method(m: Machine, receiver: Unknown, name: str, args: Args) -> Value:
     m.observe(args.values())
-    cuts = (
-        frozenset()
-        if name in INDEXERS
-        else cut(m, "method", new_list(m, [receiver, *args.values()]))
-    )
+    # No method of a number computes with a tensor: the call raises, or it was no number.
+    operands = [] if receiver.kind == "number" else args.values()
+    cuts = frozenset() if name in INDEXERS else cut(m, "method", new_list(m, [receiver, *operands]))
     return Unknown(mix(receiver.number, word(name), args.fingerprint()), receiver.kind, cuts)
 
 

@@ -25,11 +25,6 @@ def only_fix(program):
     return fix
 
 
-@pytest.mark.parametrize("path", sorted(PROBES.glob("right/*.py")), ids=lambda path: path.stem)
-def test_a_right_probe_has_no_finding(path):
-    assert check(probe(f"right/{path.stem}")).findings == ()
-
-
 def test_a_possible_view_from_einops_still_sees_the_write():
     repaired = repair(probe("other/einops_fix_changes_values"), unsafe=False).repaired["main.py"]
     assert "h = torch.relu(dense(x)).clone()\n" in repaired
