@@ -15,9 +15,12 @@ from autofix.analysis.machine import Machine
 from autofix.analysis.natives import NATIVES, Native
 from autofix.analysis.values import FALSE, Args, Const, Unknown, Value, surely_true
 from autofix.frameworks import (  # noqa: F401  (likewise)
+    accelerators,
     constructors,
     distributions,
+    einops,
     foreach,
+    huggingface,
     layers,
     lightning,
     methods,

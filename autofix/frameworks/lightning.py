@@ -1,23 +1,51 @@
-"""Lightning's training loop, with automatic and with manual optimization."""
+"""Lightning's loops: training, with automatic and with manual optimization, and evaluation."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from autofix.analysis import loops
-from autofix.analysis.containers import Dict, new_list
+from autofix.analysis.containers import Dict, List, new_list
 from autofix.analysis.counts import Count
-from autofix.analysis.functions import Function
 from autofix.analysis.iteration import Stream
 from autofix.analysis.machine import Machine
+from autofix.analysis.natives import NATIVES
 from autofix.analysis.objects import Instance, NativeClass
-from autofix.analysis.values import FALSE, NONE, TRUE, Args, Const, Elements, Value, flatten
+from autofix.analysis.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    ZERO,
+    Args,
+    Const,
+    Elements,
+    Value,
+    flatten,
+    known,
+    options_of,
+    surely_true,
+)
 from autofix.frameworks import autograd, networks, optimizers
+from autofix.frameworks.modes import GradMode, InferenceMode
+from autofix.frameworks.owned_loops import placed_at
 from autofix.frameworks.tensors import set_trainable
 from autofix.tape.graph import Leaf
 
 PACKAGES = ("pytorch_lightning", "lightning", "lightning.pytorch")
 OPTIMIZERS = "configured optimizers"
+TRAINED_BY = "trainer"
+CALLBACKS = "attached callbacks"
+# With these, evaluation may run under `no_grad`: on some backends, and in old releases.
+BACKENDS = ("strategy", "devices", "num_nodes", "plugins", "gpus", "distributed_backend")
+# Each stage, with the trainer's flag for it.
+STAGES = {
+    "train": "training",
+    "sanity_check": "sanity_checking",
+    "validate": "validating",
+    "test": "testing",
+    "predict": "predicting",
+}
+COMMANDS = {"fit": "fitting", "validate": "validating", "test": "testing", "predict": "predicting"}
 
 LIGHTNING_MODULE = NativeClass(
     *(f"{package}.{path}LightningModule" for package in PACKAGES for path in ("", "core.")),
@@ -25,6 +53,13 @@ LIGHTNING_MODULE = NativeClass(
 )
 LIGHTNING_MODULE.members["automatic_optimization"] = TRUE
 TRAINER = NativeClass(*(f"{package}.Trainer" for package in PACKAGES))
+TRAINER_STATE = NativeClass(*(f"{package}.trainer.states.TrainerState" for package in PACKAGES))
+NATIVES.update(
+    (f"{package}.trainer.states.{enum}.{member.upper()}", Const(value))
+    for package in PACKAGES
+    for enum, members in (("RunningStage", STAGES), ("TrainerFn", COMMANDS))
+    for value, member in members.items()
+)
 
 
 @LIGHTNING_MODULE.method("log", "log_dict", "save_hyperparameters", "clip_gradients")
@@ -54,7 +89,19 @@ def _manual_backward(m: Machine, this: Instance, args: Args) -> Value:
 
 
 def _hook(m: Machine, module: Instance, name: str, *args: Value) -> Value:
-    node, method = m.node, module.method(m, name)
+    """Call a hook of each callback, and then of the module."""
+    node = m.node
+    callbacks = module.attributes.get(CALLBACKS)
+
+    def notify(callback: Value) -> None:
+        if isinstance(callback, Instance) and (method := callback.method(m, name)):
+            method.call(m, Args([module.attributes[TRAINED_BY], module, *args]))
+
+    if isinstance(callbacks, List) and (name.startswith("on_") or name == "setup"):
+        for callback, worlds in callbacks.entries:
+            m.fork(options_of(callback, worlds), notify)
+            m.node = node
+    method = module.method(m, name)
     result = method.call(m, Args(list(args))) if method else NONE
     m.node = node
     return result
@@ -85,6 +132,11 @@ class Toggled(Value):
         _untoggle(m, self.module, Args())
 
 
+LIGHTNING_MODULE.method("toggled_optimizer")(
+    lambda m, this, args: Toggled(this, args.first("optimizer"))
+)
+
+
 @LIGHTNING_MODULE.method("toggle_optimizer")
 def _toggle(m: Machine, this: Instance, args: Args) -> Value:
     """Freeze the parameters of the other optimizers."""
@@ -111,54 +163,181 @@ def _untoggle(m: Machine, this: Instance, args: Args) -> Value:
     return NONE
 
 
-@TRAINER.method("fit")
-def _fit(m: Machine, this: Instance, args: Args) -> Value:
-    if isinstance(module := args.first("model"), Instance):
-        fit(m, module)
+@TRAINER.method("__init__")
+def _trainer(m: Machine, this: Instance, args: Args) -> Value:
+    this.state, this.open = args, True
+    this.store(m, "state", Instance(m, TRAINER_STATE))
     return NONE
 
 
-def fit(m: Machine, module: Instance) -> None:
+def _options(trainer: Value | None) -> Args:
+    return trainer.state if trainer and isinstance(trainer.state, Args) else Args()
+
+
+def _announce(m: Machine, module: Instance, stage: str) -> None:
+    """Code that is shared between the stages asks the trainer which one it is in."""
+    trainer = module.attributes.get(TRAINED_BY)
+    if isinstance(trainer, Instance):
+        for each, flag in STAGES.items():
+            trainer.store(m, flag, Const(each == stage))
+        trainer.store(m, "evaluating", Const(stage in ("validate", "test")))
+        trainer.attribute(m, "state").set_attribute(m, "stage", Const(stage))
+
+
+def _command(name: str, action: Callable[[Machine, Instance, Args], None]) -> None:
+    @TRAINER.method(name)
+    def run(m: Machine, this: Instance, args: Args) -> Value:
+        def attach(module: Value) -> None:
+            if isinstance(module, Instance):
+                given = _options(this).get(None, "callbacks") or NONE
+                listed = given if isinstance(given, List) else new_list(m, [given])
+                module.store(m, TRAINED_BY, this)
+                module.store(m, CALLBACKS, listed)
+                this.attribute(m, "state").set_attribute(m, "fn", Const(name))
+                action(m, module, args)
+
+        m.fork(options_of(args.first("model"), m.live), attach)
+        return m.unknown("results")
+
+
+def _batches(m: Machine, body: Callable[[Value], None]) -> None:
+    counter = Stream(Elements(make=lambda index: Count(index, index == 0)))
     node = m.node
+    loops.iterate(m, node, counter, body)
+    m.node = node
 
-    def hook(name: str, *args: Value) -> Value:
-        m.node = node
-        return _hook(m, module, name, *args)
 
-    hook("setup", Const("fit"))
-    found = [
-        part for part in flatten(hook("configure_optimizers")) if optimizers.optimizer_of(part)
-    ]
-    module.attributes[OPTIMIZERS] = new_list(m, dict.fromkeys(found))
+def _set_up(m: Machine, module: Instance, stage: str) -> None:
+    _hook(m, module, "prepare_data")
+    _hook(m, module, "setup", Const(stage))
+    _hook(m, module, "configure_model")
+
+
+def fit(m: Machine, module: Instance, args: Args | None = None) -> None:
+    """Train for one epoch. `args` are those of `Trainer.fit`, where a program calls it."""
+    options = _options(module.attributes.get(TRAINED_BY))
+    _set_up(m, module, "fit")
+    configured = flatten(_hook(m, module, "configure_optimizers"))
+    found = list(dict.fromkeys(part for part in configured if optimizers.optimizer_of(part)))
+    module.store(m, OPTIMIZERS, new_list(m, found))
     for optimizer in found:
         optimizer.set_attribute(m, "toggle_model", Toggled(module, optimizer))
-    for name in ("on_fit_start", "on_train_start", "on_train_epoch_start"):
-        hook(name)
+    _hook(m, module, "on_fit_start")
+    validates = args is not None and _validates(module, args, options)
+    if validates and not _is_zero(options.get(None, "num_sanity_val_steps")):
+        _announce(m, module, "sanity_check")
+        _evaluate(m, module, "validation")
+    _announce(m, module, "train")
+    _hook(m, module, "on_train_start")
+    _hook(m, module, "on_train_epoch_start")
+    period = options.get(None, "accumulate_grad_batches")
+    accumulates = period is not None and known(period, int) != 1
+    _batches(m, lambda index: _train_batch(m, module, found, index, accumulates))
+    if validates:
+        _hook(m, module, "zero_grad")
+        _announce(m, module, "validate")
+        _evaluate(m, module, "validation")
+        _announce(m, module, "train")
+    for name in ("on_train_epoch_end", "on_train_end", "on_fit_end"):
+        _hook(m, module, name)
 
-    def train(index: Value) -> None:
-        batch = m.unknown("batch")
-        hook("on_train_batch_start", batch, index)
-        if not module.attribute(m, "automatic_optimization").truth(m):
-            hook("training_step", batch, index)
-        else:
-            for number, optimizer in enumerate(found or [m.unknown("optimizer")]):
-                _toggle(m, module, Args([optimizer]))
-                _update(m, module, optimizer, hook("training_step", batch, index, Const(number)))
-                _untoggle(m, module, Args())
-        hook("on_train_batch_end", m.unknown("outputs"), batch, index)
 
-    loops.iterate(m, node, Stream(Elements(make=lambda index: Count(index, index == 0))), train)
+def _is_zero(value: Value | None) -> bool:
+    return isinstance(value, Const) and value.value == 0
 
 
-def _update(m: Machine, module: Instance, optimizer: Value, result: Value) -> None:
-    """Lightning's own backward and step, placed at the user's `training_step`."""
-    step, frame, node = module.kind.find("training_step"), m.frame, m.node
-    if isinstance(step, Function):
-        m.frame, m.node = step.home, step.node
+def _validates(module: Instance, args: Args, options: Args) -> bool:
+    data = args.get(3, "datamodule") or args.get(1, "train_dataloaders")
+    owners = (each for each in (module, data) if isinstance(each, Instance))
+    loaders = args.get(2, "val_dataloaders") or NONE
+    has_data = not isinstance(loaders, Const) or any(e.kind.find("val_dataloader") for e in owners)
+    return has_data and not _is_zero(options.get(None, "limit_val_batches"))
+
+
+def _train_batch(
+    m: Machine, module: Instance, found: list[Value], index: Value, accumulates: bool
+) -> None:
+    batch = m.unknown("batch")
+    _hook(m, module, "on_train_batch_start", batch, index)
+    if not module.attribute(m, "automatic_optimization").truth(m):
+        _hook(m, module, "training_step", batch, index)
+    else:
+        # As for the loop's own counter, every period is two.
+        is_odd = isinstance(index, Count) and index.index % 2 == 1
+        clears, steps = not (accumulates and is_odd), not accumulates or is_odd
+        for number, optimizer in enumerate(found or [m.unknown("optimizer")]):
+            _toggle(m, module, Args([optimizer]))
+            result = _hook(m, module, "training_step", batch, index, Const(number))
+            with placed_at(m, module, "training_step"):
+                _update(m, module, optimizer, result, clears, steps)
+            _untoggle(m, module, Args())
+    _hook(m, module, "on_train_batch_end", m.unknown("outputs"), batch, index)
+
+
+def _update(
+    m: Machine, module: Instance, optimizer: Value, result: Value, clears: bool, steps: bool
+) -> None:
+    """Lightning's own backward and step."""
     loss = result.item(m, Const("loss")) if isinstance(result, Dict) else result
-    _hook(m, module, "on_before_zero_grad", optimizer)
-    _hook(m, module, "optimizer_zero_grad", m.unknown("epoch"), m.unknown("index"), optimizer)
+    if clears:
+        _hook(m, module, "on_before_zero_grad", optimizer)
+        _hook(m, module, "optimizer_zero_grad", m.unknown("epoch"), m.unknown("index"), optimizer)
     _manual_backward(m, module, Args([loss]))
-    _hook(m, module, "on_before_optimizer_step", optimizer)
-    optimizer.invoke(m, "step", Args())
-    m.frame, m.node = frame, node
+    if steps:
+        _hook(m, module, "on_before_optimizer_step", optimizer)
+        optimizer.invoke(m, "step", Args())
+
+
+def _evaluate(m: Machine, module: Instance, stage: str, mode: type[GradMode] = GradMode) -> None:
+    """A loop that records nothing, unless one of its hooks switches recording on."""
+    step = f"{stage}_step"
+    if not module.kind.find(step):
+        return
+    layers = [each for _, each, _ in networks.descendants(module, m.live)]
+    before = [each.attributes.get("training", TRUE) for each in layers]
+
+    def run_batch(index: Value) -> None:
+        batch = m.unknown("batch")
+        _hook(m, module, f"on_{stage}_batch_start", batch, index, ZERO)
+        outputs = _hook(m, module, step, batch, index)
+        _hook(m, module, f"on_{stage}_batch_end", outputs, batch, index, ZERO)
+
+    def run(_: Value) -> None:
+        _hook(m, module, f"on_{stage}_model_eval")
+        _hook(m, module, f"on_{stage}_start")
+        _hook(m, module, f"on_{stage}_epoch_start")
+        _batches(m, run_batch)
+        _hook(m, module, f"on_{stage}_epoch_end")
+        _hook(m, module, f"on_{stage}_end")
+
+    with placed_at(m, module, step):
+        context = mode(m, 0)
+    context.within(m, run)
+    if module.kind.find(f"on_{stage}_model_train"):
+        _hook(m, module, f"on_{stage}_model_train")
+    else:
+        for layer, training in zip(layers, before, strict=True):
+            layer.store(m, "training", training)
+
+
+LIGHTNING_MODULE.method("on_validation_model_eval", "on_test_model_eval", "on_predict_model_eval")(
+    lambda m, this, args: this.invoke(m, "eval", Args())
+)
+
+
+def _evaluation(command: str, stage: str) -> None:
+    def run(m: Machine, module: Instance, args: Args) -> None:
+        options = _options(module.attributes.get(TRAINED_BY))
+        is_on = surely_true(options.get(None, "inference_mode") or TRUE, m.live) == m.live
+        may_fall_back = options.open or any(name in options.keywords for name in BACKENDS)
+        _set_up(m, module, command)
+        _announce(m, module, command)
+        _evaluate(m, module, stage, InferenceMode if is_on and not may_fall_back else GradMode)
+
+    _command(command, run)
+
+
+_command("fit", fit)
+_evaluation("validate", "validation")
+_evaluation("test", "test")
+_evaluation("predict", "predict")

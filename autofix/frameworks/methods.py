@@ -8,6 +8,7 @@ from collections.abc import Callable
 from autofix.analysis.containers import List, Method, Slice, new_list
 from autofix.analysis.iteration import Stream
 from autofix.analysis.machine import Machine
+from autofix.analysis.natives import native
 from autofix.analysis.values import (
     NONE,
     ZERO,
@@ -165,6 +166,10 @@ def _to_list(m: Machine, tensor: Tensor, args: Args) -> Value:
 def _numpy(m: Machine, tensor: Tensor, args: Args) -> Value:
     m.expose(tensor, "makes a NumPy view of the tensor")
     return _to_list(m, tensor, args)
+
+
+special("is_inference")(lambda m, tensor, args: Const(bool(tensor.storage.inference)))
+native("torch.is_inference")(lambda m, args: args.first("input").invoke(m, "is_inference", Args()))
 
 
 @special("requires_grad_")

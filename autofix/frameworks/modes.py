@@ -12,7 +12,7 @@ from autofix.analysis.iteration import collect
 from autofix.analysis.machine import Machine
 from autofix.analysis.natives import Bound, Native, native
 from autofix.analysis.objects import Instance, NativeClass
-from autofix.analysis.values import NONE, TRUE, Args, Value, boolean, surely_true
+from autofix.analysis.values import NONE, TRUE, Args, Const, Value, boolean, surely_true
 from autofix.tape.graph import Cut, CutKind
 from autofix.tape.path_conditions import ALL, Worlds
 from autofix.tape.recorder import Saving
@@ -134,6 +134,7 @@ def _names(name: str) -> list[str]:
 
 native(*_names("no_grad"), *_names("no_grad_"))(_grad_mode(0))
 native(*_names("enable_grad"))(_grad_mode(ALL))
+native("torch.is_inference_mode_enabled")(lambda m, _: Const(bool(m.tape.saving.inference)))
 native(*_names("is_grad_enabled"))(lambda m, _: boolean(m, m.tape.recording))
 
 

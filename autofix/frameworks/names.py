@@ -6,7 +6,8 @@ import re
 
 FRAMEWORKS = ("torch", "paddle")
 MODELLED = frozenset(
-    {*FRAMEWORKS, "numpy", "accelerate", "lightning", "pytorch_lightning", "einops"}
+    {*FRAMEWORKS, "numpy", "einops", "accelerate", "apex"}
+    | {"lightning", "pytorch_lightning", "lightning_fabric"}
 )
 # The private paths by which people also import public names.
 DETOURS = re.compile(

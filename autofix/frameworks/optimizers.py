@@ -47,6 +47,14 @@ def optimizer_of(value: Value) -> Optimizer | None:
     return value.state if isinstance(value.state, Optimizer) else None
 
 
+def parameters_of(m: Machine, optimizer: Value) -> Value:
+    groups = optimizer.attribute(m, "param_groups")
+    if not isinstance(groups, List):
+        return m.unknown("parameters")
+    lists = (group.item(m, Const("params")) for group in groups.parts())
+    return new_list(m, [each for members in lists for each in members.parts()])
+
+
 def own(optimizer: Optimizer, leaves: list[Leaf]) -> None:
     leaves = [leaf for leaf in dict.fromkeys(leaves) if optimizer not in leaf.owners]
     optimizer.leaves += leaves

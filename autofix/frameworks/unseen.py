@@ -67,7 +67,7 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
     _hand_over(m, parts)
     held = [each for value in args.values() for each in tensors_in(value, m.live, 3)]
     # A network is run on data. A call with a name, as in `model.options.get("rate")`, looks up.
-    runs = args.values() and known(args.first(), str) is None
+    runs = (args.values() or args.open) and known(args.first(), str) is None
     weights = _weights(m, callee) if runs else []
     if held and not weights:  # a solver or a wrapper may run the networks that it is given
         held += [each for part in parts for each in _parameters(m, part)]

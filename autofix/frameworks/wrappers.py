@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from autofix.analysis.containers import List, new_list, new_tuple
+from autofix.analysis.containers import List, new_list
 from autofix.analysis.machine import Machine
 from autofix.analysis.natives import native
 from autofix.analysis.objects import Instance, NativeClass
@@ -18,9 +18,8 @@ from autofix.analysis.values import (
     known,
     options_of,
 )
-from autofix.frameworks import autograd, optimizers
 from autofix.frameworks.networks import MODULE
-from autofix.frameworks.operations import derive, view_or_copy
+from autofix.frameworks.operations import derive
 from autofix.frameworks.tensors import leaves_in
 from autofix.tape.numbering import mix, word
 
@@ -30,7 +29,6 @@ PARALLEL = NativeClass(
     "torch.nn.parallel.distributed.DistributedDataParallel",
     base=MODULE,
 )  # fmt: skip
-ACCELERATOR = NativeClass("accelerate.Accelerator", "lightning.Fabric", "lightning.fabric.Fabric")
 
 
 @native("torch.compile")
@@ -87,35 +85,6 @@ def _wrap(m: Machine, this: Instance, args: Args) -> Value:
 
 
 PARALLEL.method("forward")(lambda m, this, args: this.attribute(m, "module").call(m, args))
-
-
-@ACCELERATOR.method("__init__")
-def _accelerator(m: Machine, this: Instance, args: Args) -> Value:
-    this.open = True
-    return NONE
-
-
-@ACCELERATOR.method("prepare", "setup", "unwrap_model", "setup_module", "setup_optimizers")
-def _prepare(m: Machine, this: Instance, args: Args) -> Value:
-    return args.first() if len(args.positional) == 1 else new_tuple(m, *args.positional)
-
-
-ACCELERATOR.method("backward")(lambda m, this, args: autograd.backward(m, args))
-ACCELERATOR.method("clip_grad_norm_", "clip_grad_value_")(
-    lambda m, _, args: optimizers.clip(m, args)
-)
-ACCELERATOR.method("autocast", "no_sync")(lambda m, this, args: NONE)
-
-
-@ACCELERATOR.method("accumulate")
-def _accumulate(m: Machine, this: Instance, args: Args) -> Value:
-    m.tape.accumulating = True
-    return NONE
-
-
-@native("einops.rearrange", "einops.repeat", "einops.reduce")
-def _rearrange(m: Machine, args: Args) -> Value:
-    return view_or_copy(m, "rearrange", args.positional)
 
 
 class Dataset(Value):

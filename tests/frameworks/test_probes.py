@@ -9,7 +9,6 @@ from tests.support.programs import FIXTURES, check
 
 PROBES = FIXTURES / "probes"
 FALSE_FINDINGS = {
-    "accelerate_false_alarm": "steps between two syncs are not skipped",
     "input_normalised_in_place": "the import by a computed name hides the network's caller",
     "retain_graph_until_last_turn": "a loop that retains a graph is run one turn past its end",
 }
