@@ -20,6 +20,7 @@ from autofix.analysis.values import (
     flatten,
     known,
     options_of,
+    surely_true,
 )
 from autofix.frameworks import autograd, optimizers
 
@@ -116,7 +117,8 @@ def _accumulate(m: Machine, this: Instance, args: Args) -> Value:
 @native("apex.amp.initialize")
 def _initialize(m: Machine, args: Args) -> Value:
     """Above level O0, operations save half-precision copies, which no step overwrites."""
-    is_on = (args.get(2, "enabled") or TRUE).truth(m) & m.live
+    # Where it may be off, the program has to be right without it.
+    is_on = not m.frame.worlds & ~surely_true(args.get(2, "enabled") or TRUE, m.live)
     if is_on and known(args.get(3, "opt_level"), str) != "O0":
         m.tape.saving = replace(m.tape.saving, autocast=True)
     models, given = args.first("models"), args.get(1, "optimizers") or NONE

@@ -84,6 +84,13 @@ def _wrap(m: Machine, this: Instance, args: Args) -> Value:
     return NONE
 
 
+@PARALLEL.method("__getattr__")
+def _wrapped_attribute(m: Machine, this: Instance, args: Args) -> Value:
+    """The wrapper raises. A program that goes on has caught that, and asks the network."""
+    module, name = this.attributes.get("module"), known(args.first(), str)
+    return module.attribute(m, name) if module and name else m.unknown("attribute")
+
+
 PARALLEL.method("forward")(lambda m, this, args: this.attribute(m, "module").call(m, args))
 
 

@@ -96,6 +96,22 @@ class TestEngines:
 
 
 @pytest.mark.parametrize(
+    ("condition", "expected"), [("True", set()), ("input()", {"saved-tensor-overwritten"})]
+)
+def test_apex_saves_copies_only_where_it_is_on(condition, expected):
+    program = f"""
+        from apex import amp
+        if {condition}:
+            net, opt = amp.initialize(net, opt)
+        batch = torch.ones(4, 2)
+        loss = net(batch).sum()
+        batch += 1
+        loss.backward()
+    """
+    assert rules(program) == expected
+
+
+@pytest.mark.parametrize(
     ("guard", "expected"),
     [
         ("self.training", set()),
