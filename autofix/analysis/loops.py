@@ -42,7 +42,7 @@ class Loop:
         self.m = m
         self.site = Site(node, m.frame, m.turn)
         self.abridged = abridged
-        self.began = self.resumed = m.tape.tick()
+        self.began = self.last_began = self.resumed = m.tape.tick()
         self.budget, self.operations = m.budget, m.operations
         self.backwards = len(m.tape.backwards)
         self.deeds: list[set[tuple[Located, ...]]] = []  # the training events of each turn
@@ -51,7 +51,7 @@ class Loop:
     def turn(self) -> Iterator[None]:
         m, tape = self.m, self.m.tape
         outer, events = (m.turn, m.abridged, m.context), len(tape.events)
-        m.context = mix(m.context, len(self.deeds))
+        m.context, self.last_began = mix(m.context, len(self.deeds)), self.resumed
         m.turn = Turn(self.site, len(self.deeds), self.resumed, self.began)
         m.abridged = m.turn if self.abridged else m.abridged
         try:
@@ -64,11 +64,12 @@ class Loop:
     def wants_more(self) -> bool:
         """Whether an abridged loop should go on."""
         turns, wanted = len(self.deeds), ABRIDGED_TURNS
+        passes = self.m.tape.backwards[self.backwards :]
         if turns and (self._is_not_worth_repeating() or self._has_been_shown()):
             return False
         if turns >= ABRIDGED_TURNS and self.deeds[0] != self.deeds[1]:
             wanted *= 2  # it alternates, so run two full periods
-        elif any(each.retains for each in self.m.tape.backwards[self.backwards :]):
+        elif any(each.retains and each.time > self.last_began for each in passes):
             wanted += 1  # a blank first state saves less, so a retained graph fails a turn later
         return bool(self.m.live) and turns < wanted
 

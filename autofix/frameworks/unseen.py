@@ -71,7 +71,7 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
     _hand_over(m, parts)
     held = [each for value in args.values() for each in tensors_in(value, m.live, 3)]
     # A network is run on data. A call with a name, as in `model.options.get("rate")`, looks up.
-    runs = args.values() and known(args.first(), str) is None
+    runs = (args.values() or args.open) and known(args.first(), str) is None
     weights = _weights(m, callee) if runs else []
     if held and not weights:  # a solver or a wrapper may run the networks that it is given
         held += [each for part in parts for each in _parameters(m, part)]
@@ -81,8 +81,12 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
         if weights or not _makes_optimizer(parts)
         else None
     )
+    # What a network makes of a detached value has a graph again.
+    cuts = cuts_in(args.values())
+    if cuts and not weights and _holds_networks(callee):
+        cuts = frozenset()
     if result:
-        result.cuts = joined([result.cuts, cuts_in(args.values())])
+        result.cuts = joined([result.cuts, cuts])
         return result
     # Code that we cannot read may draw at random, whatever it is called.
     draws = not held or package != "builtins"
@@ -90,7 +94,7 @@ def call(m: Machine, callee: Value, args: Args) -> Value:
         # By its code, since an option among its arguments is numbered otherwise in a run of one
         # world, where conditions on a loaded configuration must still fall the same way.
         number = word(m.frame.source.code(m.node))
-    unknown = Unknown(m.fresh(number) if draws else number, cuts=cuts_in(args.values()))
+    unknown = Unknown(m.fresh(number) if draws else number, cuts=cuts)
     unknown.made_from, unknown.callee = args, callee
     return unknown
 
@@ -100,6 +104,18 @@ def call_named(m: Machine, name: str, args: Args) -> Value:
     function = Unknown(word(name))
     function.name = name
     return call(m, function, args)
+
+
+def _holds_networks(callee: Value) -> bool:
+    """Whether it belongs to an object that unread code has built around networks."""
+    current = callee if isinstance(callee, Unknown) else None
+    while current:
+        given = current.made_from.values() if current.made_from else []
+        parts = (part for value in given for part in flatten(value, 3))
+        if any(networks.is_module(part) or getattr(part, "weights", None) for part in parts):
+            return True
+        current = current.parent
+    return False
 
 
 def _makes_optimizer(parts: list[Value]) -> bool:
@@ -209,11 +225,9 @@ def invoke(m: Machine, receiver: Unknown, name: str, args: Args) -> Value:
 
 def _plain_method(m: Machine, receiver: Unknown, name: str, args: Args) -> Value:
     m.observe(args.values())
-    cuts = (
-        frozenset()
-        if name in INDEXERS
-        else cut(m, "method", new_list(m, [receiver, *args.values()]))
-    )
+    # No method of a number computes with a tensor: the call raises, or it was no number.
+    operands = [] if receiver.kind == "number" else args.values()
+    cuts = frozenset() if name in INDEXERS else cut(m, "method", new_list(m, [receiver, *operands]))
     return Unknown(mix(receiver.number, word(name), args.fingerprint()), receiver.kind, cuts)
 
 
