@@ -11,7 +11,7 @@ import torch
 from torch import nn
 class Net(nn.Module):
     def forward(self, x):
-        h = x.exp()
+        h = nn.Linear(2, 2)(x).exp()
         h += 1
         return h
 """
@@ -91,8 +91,8 @@ def test_no_spelling_hides_a_program(text):
 
 
 def test_a_network_is_found_whatever_words_its_file_holds():
-    base = "from torch.nn import Module as Base\n"
-    text = "from base import Base\n" + NETWORK.partition("nn\n")[2].replace("nn.Module", "Base")
+    base = "from torch import nn\nfrom torch.nn import Module as Base\n"
+    text = "from base import Base, nn\n" + NETWORK.partition("nn\n")[2].replace("nn.Module", "Base")
     assert rules(text.replace("forward", "__call__"), base=base) == ["saved-tensor-overwritten"]
 
 

@@ -268,3 +268,11 @@ def _any(m: Machine, args: Args) -> Value:
 def _all(m: Machine, args: Args) -> Value:
     items = iteration.collect(m, args.first()).entries
     return boolean(m, ALL & ~union(worlds & ~item.truth(m) for item, worlds in items))
+
+
+def _call_on_first(name: str, m: Machine, args: Args) -> Value:
+    return args.first().invoke(m, name, args.rest())
+
+
+for _name in ("strip", "lower", "upper", "split", "isdigit"):  # as in `map(str.strip, lines)`
+    native(f"builtins.str.{_name}")(partial(_call_on_first, _name))

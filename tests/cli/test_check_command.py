@@ -206,7 +206,7 @@ def test_interactive_asks_once_about_each_of_three_equal_faults(autofix, put, mo
     block = """
 class Block{}(torch.nn.Module):
     def forward(self, x):
-        h = torch.relu(x * self.weight)
+        h = torch.relu(torch.nn.Linear(2, 2)(x))
         {}
         return h
 """

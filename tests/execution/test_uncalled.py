@@ -104,7 +104,7 @@ class Inner(nn.Module):
         self.last = h
 
     def forward(self, x):
-        h = x.sigmoid()
+        h = nn.Linear(2, 2)(x).sigmoid()
         {keep}
         return h * 2
 

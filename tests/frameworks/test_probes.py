@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from tests.support.known_misses import expecting
 from tests.support.programs import FIXTURES, check
 
 PROBES = FIXTURES / "probes"
@@ -18,7 +17,7 @@ def found_in(text):
     return [(each.span.line, each.rule) for each in check({"main.py": text}).findings]
 
 
-@pytest.mark.parametrize("name", expecting(names_in("right"), FALSE_FINDINGS))
+@pytest.mark.parametrize("name", names_in("right"))
 def test_a_right_probe_has_no_finding(name):
     assert found_in((PROBES / "right" / f"{name}.py").read_text("utf-8")) == []
 

@@ -236,10 +236,10 @@ def test_a_failure_of_the_analysis_costs_one_check(broken, files, put):
     script = f"""
 import {module} as module, autofix.cli
 real = module.{name}
-def failing(first, *rest):
+def failing(first, *rest, **options):
     if any("FAIL" in text for text in {files}.texts.values() if text):
         raise ZeroDivisionError
-    return real(first, *rest)
+    return real(first, *rest, **options)
 module.{name} = failing
 autofix.cli.invoke(["lsp"])
 """
