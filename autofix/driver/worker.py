@@ -52,7 +52,7 @@ class Worker:
         if self.project.make_room():
             self._faulty.clear()
             self.writers.forget_trees()
-        gc.freeze()
+        gc.freeze()  # the collector need not walk the trees of earlier tasks again
         result = Result()
         try:
             yield result
@@ -71,12 +71,10 @@ class Worker:
                 FileError(path, f"autofix failed on this file ({cause}); please report it")
             )
         self._work += result.work
-        if self._work > UNCOLLECTED_WORK and result.work:
+        if self._work > UNCOLLECTED_WORK:
             gc.collect()
 
     def run(self, entry: Entry, result: Result) -> Run:
-        if not result.entries:
-            gc.freeze()  # the trees that were parsed for this task
         result.count(run := harness.run(self.project, entry))
         return run
 

@@ -234,10 +234,14 @@ class _Setup:
             if _prepares(method, name):
                 self.tried.add(method.node)
                 # It is to prepare, and not to train.
+                began = m.tape.tick()
                 unread, m.unread = m.unread, leading_to_backward(method.home.source)
                 with m.at_import_time(m.frame, m.frame.source):
                     method.call(m, _made_up(m, method).after(self.instance))
                 m.unread = unread
+                # It would have run before the forward pass, so it spoils nothing that is saved.
+                for leaf in m.tape.leaves:
+                    leaf.storage.writes[:] = [e for e in leaf.storage.writes if e.time < began]
                 return
 
 

@@ -134,3 +134,14 @@ def test_a_write_to_what_a_layer_has_kept_is_found(keep, kept):
     path = str(PROJECTS / "net.py")
     text = KEEPER.format(keep=keep, kept=kept)
     assert len(engine.check(Overlay({path: text}), [path]).findings) == 1
+
+
+def test_a_method_that_is_run_to_set_an_attribute_spoils_no_saved_weight():
+    text = NETWORK.format(options="", body="h = h * self.scale") + (
+        "\n    def load(self, state):\n"
+        "        self.load_state_dict(state)\n"
+        "        self.scale = 2\n"
+    )
+    text = text.replace("h = self.dense(x)", "h = self.dense(self.dense(x))\n        h += 1")
+    path = str(PROJECTS / "net.py")
+    assert engine.check(Overlay({path: text}), [path]).findings == ()

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from autofix.analysis.containers import List, new_list
 from autofix.analysis.functions import Function
 from autofix.analysis.machine import Machine
+from autofix.analysis.modules import Module
 from autofix.analysis.objects import Instance
 from autofix.analysis.signatures import signature
 from autofix.analysis.values import NONE, Args, Choice, Const, Unknown, Value
@@ -60,7 +61,7 @@ class StandIns:
             _stop_if_training(m)
             return function.enter(m, args)
         is_set_up = _is_set_up(m, function, args)
-        if function.home.function or not (is_set_up or all(map(_is_plain, args.values()))):
+        if function.home.function or not (is_set_up or all(map(_is_inert, args.values()))):
             return function.enter(m, args)
         key = function.home.source.path, function.node.lineno, is_set_up or args.fingerprint()
         if key in self._idle:
@@ -104,10 +105,15 @@ def _is_set_up(m: Machine, method: Function, args: Args) -> bool:
     return any(type(each) is ast.Expr and each.value is m.node for each in caller.body)
 
 
+def _is_inert(value: Value) -> bool:
+    """Whether it can hold no tensor and no layer."""
+    return isinstance(value, Module) or _is_plain(value)
+
+
 def _is_plain(value: Value) -> bool:
     if type(value) is Choice:
         return all(map(_is_plain, value.parts()))
-    return type(value) is Const or (type(value) is Unknown and not (value.name or value.tensor))
+    return type(value) is Const or (type(value) is Unknown and not value.tensor)
 
 
 def _count_layers(m: Machine, holder: Value) -> int:
