@@ -42,6 +42,11 @@ class Fault(ABC):
         """Repairs in order of preference. `run` is the traced, single-world run that found it."""
 
     @property
+    def guess(self) -> str:
+        """What unread code would have to do for this to be a fault, if it rests on that."""
+        return ""
+
+    @property
     def raised_at(self) -> Site:
         """Where the framework raises the error."""
         return self.site

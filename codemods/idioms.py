@@ -47,6 +47,11 @@ def no_grad(framework: str) -> cst.Call:
     return method_call(dotted(framework), "no_grad")
 
 
+def parameters(network: str) -> cst.Call:
+    """`list(network.parameters())`."""
+    return call_of("list", method_call(snippets.expression(network), "parameters"))
+
+
 def trained_parameters(optimizer: str) -> cst.ListComp:
     """`[p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]`."""
     group, p = cst.Name("group"), cst.Name("p")

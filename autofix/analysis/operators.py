@@ -24,11 +24,12 @@ from autofix.analysis.values import (
     Unknown,
     Value,
     boolean,
+    choose,
     known,
     union,
 )
 from autofix.tape.numbering import mix, word
-from autofix.tape.path_conditions import ALL, Worlds, coin
+from autofix.tape.path_conditions import ALL, AS_SHIPPED, Worlds, coin
 
 NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
@@ -78,9 +79,8 @@ def binary(m: Machine, name: str, left: Value, right: Value) -> Value:
         right = concrete.as_constant(right)
     if type(left) is Const and type(right) is Const and _affordable(name, left, right):
         return concrete.attempt(_python(name), Args([left, right]))
-    return (
-        _counted(name, left, right) or _joined(m, name, left, right) or _unknown(name, left, right)
-    )
+    result = _counted(m, name, left, right) or _joined(m, name, left, right)
+    return result or _unknown(name, left, right)
 
 
 def augmented(m: Machine, name: str, target: Value, operand: Value) -> Value:
@@ -107,14 +107,16 @@ def _affordable(name: str, left: Const, right: Const) -> bool:
     return name not in ("pow", "lshift") or abs(known(right, (int, float)) or 0) <= MAX_EXPONENT
 
 
-def _counted(name: str, left: Value, right: Value) -> Value | None:
+def _counted(m: Machine, name: str, left: Value, right: Value) -> Value | None:
     if isinstance(right, Count) and not isinstance(left, Count) and name in ("add", "mul"):
         left, right = right, left
     if not isinstance(left, Count):
-        return None
+        return left if name == "mod" and known(left, int) == 0 else None
     amount = known(right, int)
     if name == "mod":
-        return Const(0) if amount == 1 else Remainder(left)
+        # Nobody writes `% 1`: that period is an option, which others will raise.
+        always = m.live & AS_SHIPPED if amount == 1 else 0
+        return choose([(Const(0), always), (Remainder(left), m.live & ~always)])
     if amount is not None and name in ("add", "sub"):
         return left.plus(amount if name == "add" else -amount)
     if left.exact and amount is not None and _affordable(name, Const(0), Const(amount)):

@@ -10,7 +10,7 @@ from autofix.analysis import definitions, expressions, iteration, loops, modules
 from autofix.analysis.containers import Dict, List, Slice
 from autofix.analysis.counts import Count
 from autofix.analysis.machine import Frame, Machine
-from autofix.analysis.values import ABSENT, NONE, Args, Const, Unknown, Value, known, union
+from autofix.analysis.values import ABSENT, NONE, Args, Choice, Const, Unknown, Value, known, union
 from autofix.tape.numbering import word
 from autofix.tape.path_conditions import ALL, Worlds, coin
 
@@ -113,7 +113,11 @@ def _augmented_assign(m: Machine, node: ast.AugAssign) -> None:
 
 def _as_counter(m: Machine, target: ast.expr, op: ast.operator, value: Value) -> Value:
     """A number that an abridged loop updates stands for whatever the real loop would reach."""
-    if m.abridged is None or known(value, (int, float)) is None:
+    if m.abridged and type(value) is Choice:
+        return m.fork(value.options, lambda each: _as_counter(m, target, op, each))
+    # As one that was read from a checkpoint, it may start anywhere.
+    counts_on = isinstance(op, ast.Add) and type(value) is Unknown and value.shifted
+    if m.abridged is None or (known(value, (int, float)) is None and not counts_on):
         return value
     if isinstance(target, ast.Name) and target.id not in m.frame.outer_names:
         if m.abridged.loop.activation is not m.frame:
@@ -122,6 +126,8 @@ def _as_counter(m: Machine, target: ast.expr, op: ast.operator, value: Value) ->
         holder = expressions.evaluate(m, target.value)
         if not m.repeats_unseen(getattr(holder, "born", 0)):
             return value
+    if counts_on:
+        return Count(counts_on[1])
     if isinstance(op, ast.Add) and (index := known(value, int)) is not None:
         return Count(index)
     return Unknown(value.number, "number")

@@ -16,7 +16,7 @@ from autofix.source.sites import Site
 SUPPRESSION = re.compile(r"#\s*autofix:\s*ignore(?:\[([^\]]*)\]|(?![\w\[]))")
 
 
-def detect(run: Run, rules: Iterable[Rule]) -> list[Fault]:
+def detect(run: Run, rules: Iterable[Rule], guesses: bool) -> list[Fault]:
     """The run's faults, each once, those that raise first."""
     found: dict[object, Fault] = {}
     for rule in rules:
@@ -26,7 +26,10 @@ def detect(run: Run, rules: Iterable[Rule]) -> list[Fault]:
             if key in found:
                 found[key].worlds |= fault.worlds
             elif not (
-                fault.site.source.library or _is_suppressed(fault) or is_expected(fault, run.tape)
+                fault.site.source.library
+                or (not guesses and fault.guess)
+                or _is_suppressed(fault)
+                or is_expected(fault, run.tape)
             ):
                 found[key] = fault
     return sorted(

@@ -32,14 +32,14 @@ class Worker:
         self.project = project
         self.rules = rules
         self.checked = checked  # the paths that the user named
-        self.guesses = guesses  # that the input of a network without a caller takes a gradient
+        self.guesses = guesses  # about missing callers and unread code
         self.stand_ins = StandIns()
         self.writers = Writers(project, self.stand_ins)
         self._work = 0
         self._faulty: dict[Entry, Run] = {}
 
     def detect(self, run: Run) -> list[Fault]:
-        return diagnostics.detect(run, self.rules)
+        return diagnostics.detect(run, self.rules, self.guesses)
 
     def wants_every_write(self, source: Source) -> bool:
         """Whether some rule reports harmless writes here, which stand-ins would hide."""
@@ -90,7 +90,7 @@ class Worker:
         for fault in faults:
             if (identity := diagnostics.identity(fault)) not in findings:
                 guess = "" if identity in sure else f"the input of `{entry.owner}` takes a gradient"
-                findings[identity] = diagnostics.finding(fault, None, guess=guess)
+                findings[identity] = diagnostics.finding(fault, None, guess=guess or fault.guess)
         read = [self.project.source(run.entry.path), *run.imported]
         checksums = {each.path: checksum(each.text) for each in read if not each.library}
         result.found.append(Found(run.entry, findings, checksums))

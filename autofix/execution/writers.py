@@ -29,8 +29,9 @@ class Writers:
     def __init__(self, project: Project, stand_ins: StandIns) -> None:
         self.project, self.stand_ins = project, stand_ins
         self._answers: dict[Hashable, bool] = {}
-        self._asking: dict[Hashable, int] = {}  # the open questions, each with its depth
-        self._cycle = MAX_DEPTH  # the least depth of an open question that was asked again
+        self._open: dict[Hashable, int] = {}  # the questions without a final answer, numbered
+        self._rests_on = 0  # the first of those that the current answer depends on
+        self._depth = 0
         self._outlines: dict[ast.stmt, Outline] = {}
         self._resolved: dict[tuple[Source, tuple[str, ...]], list[Definition]] = {}
 
@@ -96,22 +97,27 @@ class Writers:
         return harness.run(self.project, entry, stand_ins=self.stand_ins).tape
 
     def _answer(self, question: str, about: Definition, find: Callable[[], bool]) -> bool:
-        """In a cycle, an open question counts as "no", and a "no" that rests on it is not kept."""
+        """In a cycle, an open question counts as "no". What rests on that stays open with it."""
         key = question, about.source.path, about.node.lineno, about.node.col_offset
         if key in self._answers:
             return self._answers[key]
-        if key in self._asking or len(self._asking) >= MAX_DEPTH:
-            self._cycle = min(self._cycle, self._asking.get(key, MAX_DEPTH))
-            return key not in self._asking
-        depth = self._asking[key] = len(self._asking)
-        outer, self._cycle = self._cycle, MAX_DEPTH
+        if key in self._open:
+            self._rests_on = min(self._rests_on, self._open[key])
+            return False
+        if self._depth >= MAX_DEPTH:
+            return True
+        place = self._open[key] = len(self._open)
+        outer, self._rests_on, answer = self._rests_on, place, None
+        self._depth += 1
         try:
             answer = find()
         finally:
-            del self._asking[key]
-        if answer or self._cycle >= depth:
-            self._answers[key], self._cycle = answer, MAX_DEPTH
-        self._cycle = min(outer, self._cycle)
+            self._depth -= 1
+            if answer is not False or self._rests_on == place:
+                closed = [self._open.popitem()[0] for _ in range(place, len(self._open))]
+                if answer is not None:  # after a "yes", the others have to be asked again
+                    self._answers |= {key: True} if answer else dict.fromkeys(closed, False)
+            self._rests_on = min(outer, self._rests_on)
         return answer
 
     def _outline(self, node: ast.stmt) -> Outline:

@@ -77,6 +77,8 @@ def _forward(m: Machine, this: Instance, facts: LayerFacts, args: Args) -> Value
         training = 0
     if "max_norm" in attributes:
         renormalise(m, attributes.get("weight"), attributes["max_norm"])
+    if "output_size" in facts.init and (size := attributes.get("output_size")):
+        args = Args(args.positional, args.keywords | {"output_size": size})
     built = this.state if isinstance(this.state, Site) else this.made
     state = {
         name: attributes[name] for name in (*facts.parameters, *facts.buffers) if name in attributes

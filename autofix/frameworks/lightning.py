@@ -75,6 +75,20 @@ def _optimizers(m: Machine, this: Instance, args: Args) -> Value:
     return listed[0] if len(listed) == 1 else configured if listed else m.unknown("optimizers")
 
 
+class Schedulers(Value):
+    """One scheduler or a list of them. Their `step` uses no gradient."""
+
+    def invoke(self, m: Machine, name: str, args: Args) -> Value:
+        return NONE if name == "step" else super().invoke(m, name, args)
+
+    def item(self, m: Machine, key: Value) -> Value:
+        return self
+
+    def elements(self, m: Machine) -> Elements:
+        return Elements(make=lambda index: self)
+
+
+LIGHTNING_MODULE.method("lr_schedulers")(lambda m, this, args: Schedulers())
 LIGHTNING_MODULE.method("backward")(lambda m, this, args: autograd.backward(m, args))
 LIGHTNING_MODULE.method("optimizer_zero_grad")(
     lambda m, this, args: (args.get(2, "optimizer") or NONE).invoke(m, "zero_grad", Args())

@@ -23,7 +23,7 @@ from autofix.analysis.values import (
     options_of,
     union,
 )
-from autofix.frameworks import aliasing, dtypes, precision, writes
+from autofix.frameworks import aliasing, dtypes, precision, saving, writes
 from autofix.frameworks.table import AMBIGUOUS, ANY_LIST, ANYTHING, Form, Operation, table
 from autofix.frameworks.tensors import (
     Held,
@@ -214,10 +214,10 @@ class Call:
     def _save(self, tensors: Mapping[str, Sequence[Held]], is_output: bool) -> None:
         if not self.node:
             return
-        time, saving = self.m.tape.tick(), self.m.tape.saving
-        if saving.copies:
+        time, context = self.m.tape.tick(), self.m.tape.saving
+        if context.copies:
             return
-        if saving.autocast and not is_output:
+        if context.autocast and not is_output:
             tensors = {
                 slot: [each for each in held if not precision.is_cast(self, each[0])]
                 for slot, held in tensors.items()
@@ -225,7 +225,9 @@ class Call:
         if (trace := self.m.trace) is not None:
             doubtful = (each for slot in self.form.may_save for each, _ in tensors.get(slot, ()))
             trace.may_save += ((self.site, time, each.storage) for each in doubtful)
-        for saves in (self.form.saves, self.form.gpu_saves if self.m.on_gpu else {}):
+        is_open = self.form.may_save and self.m.tape.framework == "torch"
+        settled = saving.surely_saved(self.operation.short, self.args) if is_open else {}
+        for saves in (self.form.saves, self.form.gpu_saves if self.m.on_gpu else {}, settled):
             for slot, triggers in saves.items():
                 if slot in tensors:
                     needed = union([self.certain.get(trigger, 0) for trigger in triggers])
@@ -247,12 +249,12 @@ class Call:
         if self.m.trace is not None and self.form.result != "new":
             for source, _ in self.tensors("0"):
                 self.m.trace.note_may_share(tensor.storage, source.storage, source.part)
-        saving = self.m.tape.saving
-        if saving.autocast:
+        context = self.m.tape.saving
+        if context.autocast:
             tensor.dtype = precision.result_dtype(self, tensor.dtype)
-        if saving.inference and self.form.result == "new":
-            tensor.storage.inference = saving.inference
-            tensor.restriction = "inference", saving.inference
+        if context.inference and self.form.result == "new":
+            tensor.storage.inference = context.inference
+            tensor.restriction = "inference", context.inference
         if differentiable:
             link(tensor, self.node).cuts = self.cuts
         self._save({f"out{index or ''}": [(tensor, self.m.live)]}, True)

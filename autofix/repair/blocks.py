@@ -15,12 +15,8 @@ from autofix.safety.doubts import Precondition
 from autofix.source.sites import Activation, Site, Turn
 from autofix.tape.events import Backward, Clear, Step
 from autofix.tape.training import Round
-from codemods import arguments, idioms, reorder
+from codemods import reorder
 from codemods.document import CannotRewriteError
-
-INPUTS_LIMITS = (
-    "`inputs=` needs PyTorch 1.8, and fails with reentrant checkpoints or part of a DDP module"
-)
 
 
 def companions(run: Run, step: Step, since: int) -> list[Site]:
@@ -229,35 +225,3 @@ def optimizer_name(step: Step) -> str:
         case ast.Call(func=ast.Attribute(value=receiver, attr="step" | "minimize")):
             return step.site.source.code(receiver)
     raise CannotRewriteError("the step names no optimizer")
-
-
-def restrict(run: Run, first: Round, second: Round) -> Candidate | None:
-    """Take both gradients before either step, each for its own optimizer alone."""
-    if (
-        run.tape.framework != "torch"
-        or len(second.steps) != 1
-        or len(second.backwards) != 1
-        or not first.steps
-    ):
-        return None
-    earlier, later, step = first.backwards[-1], second.backwards[0], second.steps[0]
-    activation, source = later.site.activation, later.site.source
-    if any(each.site.activation is not activation for each in (earlier, step)):
-        return None
-    if not isinstance(earlier.site.node, ast.Call) or not isinstance(later.site.node, ast.Call):
-        return None
-    steps = [site for each in first.steps for site in companions(run, each, earlier.time)]
-    moved, [anchor] = statements_of(activation, [steps, [later.site]])
-    inputs = idioms.trained_parameters(optimizer_name(step))
-    changes = [
-        *arguments.assign(source, earlier.site.node, "retain_graph", True),
-        *arguments.assign(source, later.site.node, "inputs", inputs),
-        *reorder.move(source, moved, anchor, after=True),
-    ]
-    return Candidate(
-        f"restrict {later.site.quote} to its own parameters, and step afterwards",
-        edits(source, changes),
-        "Both losses see the weights from before either step.",
-        guess=INPUTS_LIMITS,
-        gradients=Keeps.MEANT,
-    )

@@ -19,6 +19,7 @@ from autofix.tape.graph import Node, leading_to
 from codemods import idioms, reorder
 from codemods.document import CannotRewriteError, Change
 
+MAX_LISTED = 3  # names in a title
 SECOND_PASS = (
     "This adds a forward pass, which moves batch-norm statistics and draws dropout once more."
 )
@@ -261,7 +262,9 @@ def _candidate(
     ]
     names = [name for each in statements for name in sorted(_bound(each))] or ["the loss"]
     verb = "later" if len(moved) == len(statements) else "again"
-    title = f"compute {', '.join(dict.fromkeys(names))} {verb}"
+    names = list(dict.fromkeys(names))
+    listed = ", ".join(names) if len(names) <= MAX_LISTED else f"{names[-1]} and its inputs"
+    title = f"compute {listed} {verb}"
     changes += reorder.put_before(source, anchor, lines)
     repeated = [each for each in statements if each not in moved]
     made = {each.site.node for each in bindings}

@@ -10,8 +10,8 @@ from autofix.analysis.containers import List
 from autofix.analysis.values import flatten
 from autofix.execution.harness import Run
 from autofix.findings import Edit
-from autofix.repair.candidates import Candidate, Proposal, edits
-from autofix.tape.cuts import is_accident
+from autofix.repair.candidates import Candidate, Proposal, declared, edits
+from autofix.tape.cuts import is_accident, sum_tree
 from autofix.tape.events import Backward
 from autofix.tape.graph import Cut, Leaf
 from codemods import arguments, idioms, imports, reconnect, reorder
@@ -29,6 +29,18 @@ def proposals(run: Run, backward: Backward, cuts: list[Cut]) -> Iterator[Proposa
         yield partial(_reconnect, run, backward, accidents or cuts)
     elif len(detached := [cut for cut in cuts if cut.kind != "no_grad"]) == 1:
         yield partial(_reconnect, run, backward, detached)
+    else:
+        whole = partial(_are_terms, {edge.node.site.quote for cut in cuts for edge in cut.sources})
+        yield partial(declared, partial(_reconnect, run, backward, cuts), holds=whole)
+
+
+def _are_terms(quotes: set[str], after: Run) -> bool:
+    """Whether the code that was cut makes whole terms of the loss, and so is nobody's target."""
+    return all(
+        quotes & {node.site.quote for node in each.reached}
+        <= {node.site.quote for node in sum_tree(each)}
+        for each in after.tape.backwards
+    )
 
 
 def _reconnect(run: Run, backward: Backward, origins: list[Cut]) -> Candidate:

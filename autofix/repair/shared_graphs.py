@@ -10,7 +10,7 @@ from itertools import product
 
 from autofix.execution.harness import Run
 from autofix.findings import Edit
-from autofix.repair import blocks, carried, prebuilt, recompute, restarts
+from autofix.repair import blocks, carried, prebuilt, recompute, restarts, restriction
 from autofix.repair.candidates import SAME_TRAINING, Candidate, Keeps, Proposal, declared, edits
 from autofix.repair.places import detached, detaching, uses
 from autofix.safety import graphs, order
@@ -122,6 +122,23 @@ class Conflict:
             for node in self.first.backward.reached
         )
 
+    def needs_later_weights(self) -> bool:
+        """Whether the first loss reaches its own weights through those of the second step."""
+        trained = {leaf.storage for leaf in self.second.round.leaves}
+        return any(each.storage in trained for node in self.first.useful for each in node.saved)
+
+    def has_third_pass(self) -> bool:
+        """Whether yet another loss with a step of its own runs through the spoilt graph."""
+        first, second = self.first, self.second
+        shared = [node for node in self.spoilt if node in first.backward.reached]
+        return any(
+            each.site.turn is second.backward.site.turn
+            and each not in (*first.round.backwards, *second.round.backwards)
+            and each.accumulates
+            and any(node in each.reached for node in shared)
+            for each in self.run.tape.backwards
+        )
+
     def may_serve_both_steps(self) -> bool:
         """Whether the first loss runs on into the network behind its own, whose step takes it up.
 
@@ -214,16 +231,21 @@ def _reorderings(conflict: Conflict) -> Iterator[Proposal]:
         )
     ]
     yield from (partial(_without_second_pass, propose) for propose in rebuilds)
-    swap = partial(blocks.swap, conflict.run, first.round, second.round)
-    has_two_updates = first.round.steps != second.round.steps
-    if has_two_updates and conflict.is_only_out_of_order():
-        yield swap
+    if first.round.steps == second.round.steps:
+        yield from rebuilds
+        return
+    updates = conflict.run, first.round, second.round
+    swaps = [] if conflict.needs_later_weights() else [partial(blocks.swap, *updates)]
+    restrictions = [partial(restriction.restrict, *updates, last) for last in (False, True)]
+    if conflict.is_only_out_of_order():
+        yield from swaps
+    if conflict.has_third_pass():  # each would need the whole forward pass again
+        yield from restrictions
     yield from rebuilds
-    if has_two_updates:
-        yield swap
-        # Right only if what the first pass leaves behind is cleared, which the search checks.
-        yield partial(declared, partial(_retain, conflict), effect=SAME_TRAINING)
-        yield partial(blocks.restrict, conflict.run, first.round, second.round)
+    yield from swaps
+    # Right only if what the first pass leaves behind is cleared, which the search checks.
+    yield partial(declared, partial(_retain, conflict), effect=SAME_TRAINING)
+    yield from restrictions
 
 
 def _without_second_pass(propose: Proposal) -> Candidate | None:

@@ -44,6 +44,28 @@ class StaleGraph(Fault):
         return turns_apart(self.first.earlier, self.backward) is not None
 
     @property
+    def guess(self) -> str:
+        """An unread model that gets its last output back may well detach or replace it."""
+        if not (turn := turns_apart(self.first.earlier, self.backward)):
+            return ""
+        spoilt = leading_to(self.backward.reached, (each.node for each in self.stale))
+        earlier = {node.site.node for node in spoilt if node.time < turn.began}
+        takers = [
+            node
+            for node in spoilt
+            if node.time > turn.began
+            and node.operation == "unread code"
+            and node.site.node in earlier
+        ]
+        waiting = {edge.node for edge in self.backward.roots}
+        for node in self.backward.reached:
+            if node in waiting and node not in takers:
+                waiting.update(edge.node for edge in node.inputs)
+        if not takers or any(each.node in waiting for each in self.stale):
+            return ""
+        return f"{takers[0].site.quote} keeps the graph of the state that it is given"
+
+    @property
     def raised_at(self) -> Site:
         return self.backward.site
 

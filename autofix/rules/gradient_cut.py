@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from autofix.analysis.values import union
 from autofix.faults import Fault, Rule, Story
 from autofix.repair.candidates import Proposal
 from autofix.tape.cuts import origins, starving_cuts, useless_terms
@@ -54,7 +55,8 @@ class Severed(Fault):
 
     def __post_init__(self) -> None:
         self.site = self.cuts[0].site.in_project()
-        self.worlds = usual(self.backward.worlds)
+        worlds = usual(self.backward.worlds)
+        self.worlds = worlds & union(edge.worlds for edge in self.cuts[0].sources) or worlds
 
     @property
     def raised_at(self) -> Site:

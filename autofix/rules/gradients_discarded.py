@@ -11,7 +11,7 @@ from autofix.faults import Fault, Rule, Story
 from autofix.repair.candidates import Proposal
 from autofix.source.sites import Site
 from autofix.tape.events import Backward, Clear, Step
-from autofix.tape.path_conditions import AS_SHIPPED, Worlds
+from autofix.tape.path_conditions import AS_SHIPPED, Worlds, usual
 from autofix.tape.recorder import Tape
 
 if TYPE_CHECKING:
@@ -70,12 +70,15 @@ class Discarded(Fault):
 
 
 def _wasted(tape: Tape, backward: Backward) -> Fault | None:
-    contributions = backward.contributions
-    if not backward.site.turn or any(each.read for each in contributions.values()):
+    """As shipped, or else with other options, as when accumulation is off by default."""
+    if not (backward.site.turn and (shipped := usual(backward.worlds))):
         return None
-    worlds = backward.worlds & AS_SHIPPED
+    read = union(each.read for each in backward.contributions.values())
+    worlds = backward.worlds & ~shipped if read else shipped
+    if read & worlds:
+        return None
     loops = {turn.loop for turn in backward.site.turns()}
-    for leaf, contribution in contributions.items():
+    for leaf, contribution in backward.contributions.items():
         for clear, cleared in contribution.discarded:
             # What is left over when a loop ends may be dropped on purpose.
             if worlds & ~cleared or not clear.site.turn or clear.site.turn.loop not in loops:

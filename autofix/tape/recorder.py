@@ -119,8 +119,11 @@ class Tape:
         clear = Clear(site, self.tick(), worlds, frozenset(leaves))
         for leaf in clear.leaves:
             for contribution, held in leaf.pending:
-                if held & worlds and not contribution.steps:
-                    contribution.discarded += ((clear, held & worlds),)
+                unused = held & worlds
+                for step in contribution.steps:
+                    unused &= ~step.worlds
+                if unused:
+                    contribution.discarded += ((clear, unused),)
             _drop(leaf, worlds)
             if to_none:
                 leaf.has_gradient &= ~worlds

@@ -37,3 +37,33 @@ def test_a_network_s_own_weights_are_no_guess(tmp_path, capsys):
     (tmp_path / "net.py").write_text(text)
     (found,) = findings(capsys, tmp_path, "--possible")
     assert (found["guess"], found["fix"]["safe"]) == ("", True)
+
+
+CARRIES_A_STATE = """\
+import torch
+from unread import batches, build
+
+net, state = build(), None
+optimizer = torch.optim.SGD(net.parameters())
+for batch in batches:
+    out, state = net(batch, state)
+    optimizer.zero_grad()
+    out.sum().backward()
+    optimizer.step()
+"""
+
+
+def test_an_unread_model_may_not_keep_the_state_that_it_is_given(tmp_path, capsys):
+    (tmp_path / "train.py").write_text(CARRIES_A_STATE)
+    assert findings(capsys, tmp_path) == []
+    (found,) = findings(capsys, tmp_path, "--possible")
+    assert found["guess"] == "`net(batch, state)` keeps the graph of the state that it is given"
+    assert not found["fix"]["safe"]
+
+
+def test_a_sum_that_is_carried_past_an_unread_model_is_no_guess(tmp_path, capsys):
+    text = CARRIES_A_STATE.replace("out, state = net(batch, state)", "state = state + net(batch)")
+    (tmp_path / "train.py").write_text(text.replace("None", "0").replace("out.", "state."))
+    assert [(each["rule"], each["guess"]) for each in findings(capsys, tmp_path)] == [
+        ("graph-freed", "")
+    ]

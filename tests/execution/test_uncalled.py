@@ -9,6 +9,7 @@ from autofix import engine
 from autofix.driver.worker import Worker
 from autofix.source.filesystem import Overlay
 from autofix.workspace.disk import Disk
+from tests.support import programs
 from tests.support.known_misses import expecting
 
 PROJECTS = Path(__file__).parents[2] / "fixtures" / "uncalled"
@@ -145,3 +146,10 @@ def test_a_method_that_is_run_to_set_an_attribute_spoils_no_saved_weight():
     text = text.replace("h = self.dense(x)", "h = self.dense(self.dense(x))\n        h += 1")
     path = str(PROJECTS / "net.py")
     assert engine.check(Overlay({path: text}), [path]).findings == ()
+
+
+def test_classes_that_all_name_each_other_are_searched_once():
+    names = [f"Part{index}" for index in range(14)]
+    body = f"    def forward(self, x):\n        return x, {', '.join(names)}\n"
+    text = "from torch import nn\n" + "".join(f"class {e}(nn.Module):\n{body}" for e in names)
+    assert programs.check({"parts.py": text}).findings == ()

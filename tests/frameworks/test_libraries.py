@@ -48,3 +48,29 @@ h += 1
 h.sum().backward()
 """
     assert [each.span.line for each in check({"main.py": text}).findings] == [6]
+
+
+CONVOLUTION = """\
+import torch
+from torch_geometric.nn import MessagePassing
+
+class Convolution(MessagePassing):
+    def forward(self, x, edges):
+        return self.propagate(edges, x=x, scale=2)
+
+    def message(self, x_i, x_j, scale):
+        {message}
+        return h
+
+x = torch.nn.Linear(2, 2)(torch.ones(3, 2)).relu()
+Convolution()(x, torch.tensor([[0], [1]])).sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("message", "lines"),
+    [("h = (x_i - x_j).exp(); h *= scale", [9]), ("h = x_j; h *= scale", [])],
+)
+def test_messages_are_made_from_copies_of_the_features(message, lines):
+    findings = check({"main.py": CONVOLUTION.format(message=message)}).findings
+    assert [each.span.line for each in findings] == lines

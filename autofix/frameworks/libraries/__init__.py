@@ -1,5 +1,5 @@
 """Small models of libraries that are often not installed where autofix runs."""
 
-from autofix.frameworks.libraries import mmcv, munch
+from autofix.frameworks.libraries import geometric, mmcv, munch
 
-__all__ = ["mmcv", "munch"]
+__all__ = ["geometric", "mmcv", "munch"]
