@@ -15,6 +15,7 @@ from autofix.analysis.natives import Bound
 from autofix.analysis.objects import Class
 from autofix.analysis.values import (
     ABSENT,
+    FALSE,
     NONE,
     Args,
     Choice,
@@ -25,6 +26,7 @@ from autofix.analysis.values import (
     choose,
     flatten,
     presence,
+    setting,
 )
 from autofix.source.parsing import FunctionNode, Source
 from autofix.tape.numbering import mix, word
@@ -158,8 +160,11 @@ class Function(Value):
             defaults = self.default_nodes
             for parameter in unfilled:
                 name = parameter.arg
-                default = None if args.open else defaults.get(name)
-                names[name] = self._argument(m, name, keywords.pop(name, None), default)
+                given, default = keywords.pop(name, None), defaults.get(name)
+                if args.open and not given and getattr(default, "value", None) is False:
+                    # `**options` may set any parameter, but a feature that is off mostly stays so.
+                    given = setting(m, name, FALSE)
+                names[name] = self._argument(m, name, given, None if args.open else default)
         if spec.kwarg:
             names[spec.kwarg.arg] = rest = Dict(m, ((Const(k), v) for k, v in keywords.items()))
             rest.open = args.open

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from autofix.analysis.machine import Machine
 from autofix.analysis.values import (
@@ -123,7 +124,7 @@ class Tensor(Value):
         return Unknown(mix(self.fingerprint(), word("len")), "number")
 
     def elements(self, m: Machine) -> Elements:
-        return self.invoke(m, "__iter__", Args()).elements(m)
+        return replace(self.invoke(m, "__iter__", Args()).elements(m), length=self.length(m))
 
     def truth(self, m: Machine) -> Worlds:
         return coin(self.fingerprint())

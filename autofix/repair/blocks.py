@@ -74,8 +74,7 @@ def opening(run: Run, backward: Backward, steps: Sequence[Step]) -> list[Site]:
     for event in run.tape.events:
         cleared = getattr(event, "leaves", None)
         if cleared and since < event.time < backward.time and cleared <= leaves:
-            both = backward.site.beside(event.site)
-            sites += [event.site] if both and both[0].turn is both[1].turn else []
+            sites += [event.site] if _in_same_turn(event.site, backward.site) else []
     return sites
 
 

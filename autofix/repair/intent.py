@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+from autofix.analysis.values import union
 from autofix.repair.candidates import Keeps
 from autofix.tape.events import Backward
 from autofix.tape.graph import Leaf
 from autofix.tape.numbering import mix
-from autofix.tape.path_conditions import Worlds
+from autofix.tape.path_conditions import ALL, Worlds
 from autofix.tape.recorder import Tape
 from autofix.tape.training import rounds
 
@@ -86,16 +87,20 @@ def holds(before: Tape, after: Tape, world: Worlds, promise: Keeps, may_leak: bo
     return True
 
 
-def starves(before: Tape, after: Tape) -> bool:
-    """Whether, in any world at all, a leaf no longer gets a gradient that something used."""
-    old, new = _fed(before), _fed(after)
+def starves(before: Tape, after: Tape, by_any_reader: bool) -> bool:
+    """Whether, in any world at all, a leaf no longer gets a gradient that a step took.
+
+    With `by_any_reader`, it is enough that some code read it, or that unread code may have.
+    """
+    old, new = (_fed(tape, by_any_reader) for tape in (before, after))
     is_comparable = before.complete and after.complete
     return is_comparable and any(worlds & ~new.get(leaf, 0) for leaf, worlds in old.items())
 
 
-def _fed(tape: Tape) -> dict[int, Worlds]:
+def _fed(tape: Tape, by_any_reader: bool) -> dict[int, Worlds]:
     found: dict[int, Worlds] = {}
     for backward in tape.backwards:
-        for leaf, contribution in backward.contributions.items():
-            found[leaf.node.number] = found.get(leaf.node.number, 0) | contribution.read
+        for leaf, each in backward.contributions.items():
+            readers = ALL if by_any_reader else union(step.worlds for step in each.steps)
+            found[leaf.node.number] = found.get(leaf.node.number, 0) | each.read & readers
     return found

@@ -25,6 +25,7 @@ from codemods.document import CannotRewriteError, TooDeepError
 
 TRACING_COST = 1.5  # of an expression in a traced run
 NONE_DETACHED = "constant.detach"
+MAY_BE_MISSED = "code other than an optimizer may use a gradient that the repair cuts off"
 MAX_CHAIN = 6
 MAX_ATTEMPTS = 100  # for one fault, and those that its candidates uncover
 # In expressions evaluated. The search may go this long, and a few runs more, without a success.
@@ -107,18 +108,31 @@ class Search:
 
     def repair(self, state: State, fault: Fault, owner: int, depth: int = 0) -> State | None:
         """The state with this fault gone, and those that it was hiding."""
-        for candidate, world, risk in self._candidates(state, fault):
-            self.attempts[owner] += 1
-            if self.attempts[owner] > MAX_ATTEMPTS or self.is_exhausted:
-                return None
-            after = self._applied(state, [RepairStep(owner, fault, candidate, risk)], world)
-            if after is None or after.count[fault.key] >= state.count[fault.key]:
-                continue
+        for after, world in self._attempts(state, fault, owner):
             if self._passes(state, after, after.steps[-1], world) and (
                 finished := self._finish(after, state.count, owner, depth)
             ):
                 return finished
         return None
+
+    def _attempts(self, state: State, fault: Fault, owner: int) -> Iterator[tuple[State, Worlds]]:
+        """The states without this fault. Those that turn out to have a risk come last."""
+        doubtful = []
+        for candidate, world, risk in self._candidates(state, fault):
+            self.attempts[owner] += 1
+            if self.attempts[owner] > MAX_ATTEMPTS or self.is_exhausted:
+                break
+            step = RepairStep(owner, fault, candidate, risk)
+            after = self._applied(state, [step], world)
+            if after is None or after.count[fault.key] >= state.count[fault.key]:
+                continue
+            if risk or not _starves(state, after, step):
+                yield after, world
+            else:
+                risk = state.risk(Doubt(fault.site.source, fault.site.node, MAY_BE_MISSED))
+                after.steps = (*state.steps, step._replace(risk=risk))
+                doubtful.append((after, world))
+        yield from doubtful
 
     def repair_together(
         self, state: State, faults: dict[int, Fault], only_plain: bool
@@ -286,9 +300,7 @@ class Search:
             and candidate.gradients is Keeps.UNCHECKED
         ):
             return True
-        if candidate.gradients is not Keeps.UNCHECKED and intent.starves(
-            before.run.tape, after.run.tape
-        ):
+        if _starves(before, after, step):
             return False
         may_leak = any(not each.raises and not each.local for each in after.faults)
         worlds = [witness]
@@ -328,6 +340,12 @@ class Search:
         ]
         after = self._applied(state, steps) if steps else None
         return after if after and after.run.tape.complete and after.count <= state.count else None
+
+
+def _starves(before: State, after: State, step: RepairStep) -> bool:
+    """A repair that is unsafe anyway need not keep what no optimizer is seen to use."""
+    is_checked = step.candidate.gradients is not Keeps.UNCHECKED
+    return is_checked and intent.starves(before.run.tape, after.run.tape, not step.risk)
 
 
 def same_values(before: Run, after: Run) -> bool:

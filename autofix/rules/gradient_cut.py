@@ -55,8 +55,8 @@ class Severed(Fault):
 
     def __post_init__(self) -> None:
         self.site = self.cuts[0].site.in_project()
-        worlds = usual(self.backward.worlds)
-        self.worlds = worlds & union(edge.worlds for edge in self.cuts[0].sources) or worlds
+        worlds = self.backward.worlds & union(edge.worlds for edge in self.cuts[0].sources)
+        self.worlds = usual(worlds) or worlds or usual(self.backward.worlds)
 
     @property
     def raised_at(self) -> Site:

@@ -49,7 +49,8 @@ def not_differentiated(site: Site, run: Run) -> Iterator[Doubt]:
         elif leaves_behind(refusal.operands) - {refusal.leaf} and _feeds_next_pass(run, refusal):
             yield doubt(site, "takes in trained values, whose gradient would stop here")
     for write in run.tape.writes_at.get(site.node, []):
-        if not write.refused and write in run.tape.graph_writes:
+        is_to_weights = write.storage.leaf and write.storage.leaf.tentative  # of an unread layer
+        if not (write.refused or is_to_weights) and write in run.tape.graph_writes:
             yield doubt(site, "is also used on a tensor whose gradient passes through it", True)
 
 
