@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import cache
 
 from autofix.analysis import concrete, expressions, operators
 from autofix.analysis.containers import Dict, List
@@ -32,6 +33,7 @@ from autofix.analysis.values import (
     external,
     flatten,
     known,
+    options_of,
     union,
 )
 from autofix.tape.numbering import mix, word
@@ -41,7 +43,23 @@ from autofix.tape.path_conditions import ALL, Worlds
 @native("builtins.isinstance")
 def _isinstance(m: Machine, args: Args) -> Value:
     kinds = [kind for kind in flatten(args.get(1) or NONE) if not isinstance(kind, List | Choice)]
+    for value, _ in options_of(args.first(), m.live) if len(kinds) == 1 else ():
+        if type(value) is Unknown and isinstance(kinds[0], Class):
+            _note_class(m, value, kinds[0])
     return boolean(m, union(args.first().instance_of(m, kind) for kind in kinds))
+
+
+def _note_class(m: Machine, unknown: Unknown, kind: Class) -> None:
+    """Where an unknown object proves to be a project's network, it has that network's layers."""
+    if not kind.node or not kind.find("forward") or unknown.layers:
+        return
+    worlds, built = unknown.instance_of(m, kind), cache(lambda: kind.call(m, Args(open=True)))
+
+    def layer(m: Machine, name: str) -> Value | None:
+        found = None if m.live & ~worlds else built().attribute(m, name)
+        return found if isinstance(found, Instance) else None
+
+    unknown.layers = layer
 
 
 @native("builtins.issubclass")

@@ -183,6 +183,7 @@ class Unknown(Value):
     tensor: Value | None = None  # stands in for it in tensor operations
     surely_tensor = False
     weights: Value | None = None  # stands for its parameters, once it is known to have some
+    layers: Callable[[Machine, str], Value | None] | None = None  # by name, once its class is known
     shifted: tuple[int, int] | None = None  # it is another unknown's number plus a constant
 
     def __init__(self, number: int, kind: Kind = "any", cuts: frozenset[Cut] = frozenset()) -> None:
@@ -213,6 +214,8 @@ class Unknown(Value):
             return found
         if self.surely_tensor and self.tensor and name in ("data", "grad", "T"):
             return self.tensor.attribute(m, name)
+        if self.layers and name not in self.members and (layer := self.layers(m, name)):
+            return layer
         return narrow(self.member(name), m.live)
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:

@@ -13,6 +13,7 @@ from autofix.analysis.machine import Machine, OutOfBudgetError, StandIns
 from autofix.analysis.objects import Class, Instance
 from autofix.analysis.trace import Trace
 from autofix.analysis.values import Args, Const, Unknown, Value, setting
+from autofix.execution import roles
 from autofix.execution.entry_points import Entry, leading_to_backward, takes_input, takes_tensor
 from autofix.frameworks import autograd, lightning
 from autofix.frameworks.library import Frameworks
@@ -126,7 +127,9 @@ def _enter(m: Machine, entry: Entry) -> None:
     found = module.lookup(m, entry.owner or entry.function)
     if not entry.owner:
         if found:
-            found.call(m, _made_up(m, found, entry))
+            args = _made_up(m, found, entry)
+            _pair_up(m, entry, found, args)
+            found.call(m, args)
     elif isinstance(found, Class) and found.node and autograd.FUNCTION not in found.mro:
         m.node = found.node
         _enter_class(m, entry, found)
@@ -145,6 +148,7 @@ def _enter_class(m: Machine, entry: Entry, kind: Class) -> None:
     if method is None:
         return
     args = _made_up(m, method, entry)
+    _pair_up(m, entry, method, args, instance)
     result = instance.invoke(m, entry.function, args)
     m.observe([result, *instance.attributes.values()])
     if entry.kind == "module":
@@ -184,6 +188,21 @@ def _made_up(m: Machine, function: Value | None, entry: Entry | None = None) -> 
     if spec.vararg and not parameters:
         args.positional.append(_input(m, sure) if differentiated else m.unknown(spec.vararg.arg))
     return args
+
+
+def _pair_up(
+    m: Machine, entry: Entry, function: Value, args: Args, owner: Instance | None = None
+) -> None:
+    if entry.kind != "function" or not isinstance(function, Function):
+        return
+    spec = function.node.args
+    names = [each.arg for each in (*spec.posonlyargs, *spec.args)]
+    given: dict[roles.Name, Value] = {(name,): value for name, value in args.keywords.items()}
+    given |= zip(((name,) for name in names[bool(owner) :]), args.positional, strict=False)
+    if owner and names:
+        given |= {(names[0], name): value for name, value in owner.attributes.items()}
+    code = owner.kind.node if owner and owner.kind.node else function.node
+    roles.pair(m, function.home.source, code, given)
 
 
 def _may_be_tensor(parameter: ast.arg, defaults: Mapping[str, ast.expr]) -> bool:

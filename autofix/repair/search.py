@@ -195,7 +195,10 @@ class Search:
             if not known or not (
                 known.project is state.run.project or fault.site.statement in known.trace.statements
             ):
+                before = self.work
                 self.others[entry] = self.run(state.run.project, entry, traced=True)
+                if not known:  # a large program around a small network is no sign of a lost search
+                    self.limit = min(self.limit + self.work - before, SEARCH_BUDGET)
             runs.append(self.others[entry])
         for each in runs:
             each.trace.statements_elsewhere = [other.trace.statements for other in runs]

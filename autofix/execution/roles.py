@@ -1,0 +1,54 @@
+"""Tells which of a trainer's made-up arguments are its network and its optimizer."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+
+from autofix.analysis.machine import Machine
+from autofix.analysis.values import Unknown, Value
+from autofix.execution.outlines import dotted
+from autofix.frameworks import networks, optimizers
+from autofix.source.parsing import BACKWARD_CALLS, Source, last_name
+from autofix.tape.events import Optimizer
+
+Name = tuple[str, ...]  # dotted, as parts
+
+OF_A_TRAINED_NETWORK = frozenset({"train", "training", "zero_grad", "clear_gradients"})
+CLEARINGS = frozenset({"zero_grad", "clear_grad"})
+
+
+def pair(m: Machine, source: Source, code: ast.AST, values: Mapping[Name, Value]) -> None:
+    """If the code steps one unknown object and trains one other, the first updates the second."""
+    members: dict[Name, set[str]] = {}
+    calls: dict[Name, list[ast.Call]] = {}
+    for node in ast.walk(code):
+        if isinstance(node, ast.Attribute):
+            members.setdefault(dotted(node.value), set()).add(node.attr)
+        elif isinstance(node, ast.Call):
+            calls.setdefault(dotted(node.func), []).append(node)
+    given = {name: value for name, value in values.items() if _is_blank(value)}
+    stepped = [name for name in given if any(not e.args for e in calls.get((*name, "step"), ()))]
+    stepped = [name for name in stepped if CLEARINGS & members[name]] or stepped
+    called = [name for name in given if name in calls]
+    trained = [name for name in called if OF_A_TRAINED_NETWORK & members.get(name, set())] or [
+        name for name in called if all(_is_in_training_loop(source, each) for each in calls[name])
+    ]
+    if len(stepped) == len(trained) == 1 and stepped != trained:
+        network, holder = given[trained[0]], given[stepped[0]]
+        assert isinstance(network, Unknown)
+        weights = networks.weights_of(m, network).leaf
+        holder.state = optimizer = Optimizer(m.site(), partly_known=True)
+        optimizers.own(optimizer, [weights] if weights else [])
+
+
+def _is_blank(value: Value) -> bool:
+    """Whether nothing is known of it, as of a made-up argument."""
+    return type(value) is Unknown and not (
+        value.name or value.made_from or value.weights or value.tensor or value.state
+    )
+
+
+def _is_in_training_loop(source: Source, call: ast.Call) -> bool:
+    loops = (each for each in source.ancestors(call) if isinstance(each, ast.For | ast.While))
+    return any(last_name(node) in BACKWARD_CALLS for node in ast.walk(next(loops, call)))
