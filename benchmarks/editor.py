@@ -1,6 +1,6 @@
 """How quickly the language server answers in timm's model files of about 1,000 lines.
 
-    python benchmarks/editor.py PATH/TO/timm [--only latency|burst|memory]
+    python benchmarks/editor.py PATH/TO/timm [--only latency|fixes|burst|memory]
 
 A fault is typed into each `forward`, and the clock stops when its diagnostic arrives.
 """
@@ -83,6 +83,15 @@ class Editor:
         )
         return self.clock()
 
+    async def fixed(self, line):
+        """When the quick fixes of this line have come, or None if it has none."""
+        name, place = types.TextDocumentIdentifier(self.uri), types.Position(line, 0)
+        whole = types.Range(place, types.Position(line + 1, 0))
+        actions = await self.client.text_document_code_action_async(
+            types.CodeActionParams(name, whole, types.CodeActionContext([], ["quickfix"]))
+        )
+        return self.clock() if any(each.is_preferred for each in actions or ()) else None
+
     def shown_at(self, line):
         """When the present version first had a diagnostic on this line."""
         for when, params in self.arrivals:
@@ -148,6 +157,25 @@ async def latency(files):
     report("all", everything, all_unmarked)
 
 
+async def fixes(files):
+    """From the change to the answer with its quick fix, which the editor asks for at once."""
+    rows, unrepaired = [], 0
+    for file in files:
+        editor = await Editor().open(file)
+        for text, line in typed_faults(file):
+            yardstick, began = pyflakes_seconds(file), editor.change(text)
+            if fixed := await editor.fixed(line):
+                rows.append((yardstick, fixed - began))
+            unrepaired += not fixed
+            editor.change(file.read_text("utf-8"))
+            await editor.settled()
+        await editor.close()
+    ratios = [fixed.cpu / yardstick.cpu for yardstick, fixed in rows]
+    print(f"quick fix: median {median(fixed for _, fixed in rows)}; without one: {unrepaired}")
+    print(f"  of pyflakes: median {statistics.median(ratios):.1f}, worst {max(ratios):.0f}")
+    print(f"  within ten times: {sum(each <= 10 for each in ratios)} of {len(rows)}")
+
+
 async def burst(files):
     editor = await Editor().open(files[0])
     versions = [next(typed_faults(files[0], count)) for count in range(50)]
@@ -177,7 +205,7 @@ async def memory(files):
 
 
 def main():
-    parts = {part.__name__: part for part in (latency, burst, memory)}
+    parts = {part.__name__: part for part in (latency, fixes, burst, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("timm", type=Path)
     parser.add_argument("--only", choices=parts)

@@ -1,7 +1,7 @@
 """Plant faults in the models of timm and transformers, and count those that autofix finds.
 
     python -m benchmarks.planted_faults plant FOLDER LIST [--count 100] [--seed 0]
-    python -m benchmarks.planted_faults score FOLDER LIST [--only NUMBER...]
+    python -m benchmarks.planted_faults score FOLDER LIST [--only NUMBER...] [--possible]
 
 FOLDER holds both libraries and is only read. `plant` needs torch and what the libraries import;
 it writes to LIST the faults that make a training step raise. `score` needs neither.
@@ -38,7 +38,7 @@ def plant(folder, listing, count, seed):
         sys.exit(f"only {len(kept)} faults made torch raise: can both libraries be imported?")
 
 
-def score(folder, listing, only):
+def score(folder, listing, only, possible):
     from autofix import engine
     from autofix.source.filesystem import Overlay
     from autofix.workspace.disk import Disk
@@ -54,7 +54,8 @@ def score(folder, listing, only):
         fault = Fault(**{key: value for key, value in record.items() if key != "error"})
         path = str(folder / fault.file)
         text = fault.planted_in(disk.read(path))
-        report = engine.check(Overlay({path: text}, disk), [path], engine.Options(fixes=False))
+        options = engine.Options(fixes=False, possible=possible)
+        report = engine.check(Overlay({path: text}, disk), [path], options)
         entries += report.coverage.entries
         out_of_budget += report.coverage.entries_out_of_budget
         group = f"{fault.file.partition('/')[0]}, {fault.kind}"
@@ -109,11 +110,12 @@ def main():
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", type=int, nargs="+", metavar="NUMBER")
+    parser.add_argument("--possible", action="store_true")
     given = parser.parse_args()
     if given.step == "plant":
         plant(given.folder.resolve(), given.list, given.count, given.seed)
     else:
-        score(given.folder.resolve(), given.list, given.only)
+        score(given.folder.resolve(), given.list, given.only, given.possible)
 
 
 if __name__ == "__main__":

@@ -6,14 +6,11 @@ Each folder inside FOLDER is one repository, and is only read.
 """
 
 import argparse
-import json
 import statistics
 import sys
 from pathlib import Path
 
 from benchmarks.speed.meter import measure
-
-FINDINGS_OR_ERRORS = (0, 1, 2)
 
 
 def main():
@@ -21,13 +18,11 @@ def main():
     parser.add_argument("folder", type=Path)
     ours, theirs, cut_short = [], [], 0
     for checkout in sorted(each for each in parser.parse_args().folder.iterdir() if each.is_dir()):
-        command = [sys.executable, "-m", "autofix", "--jobs", "1", "--format", "json", checkout]
-        reading = measure(command, FINDINGS_OR_ERRORS)
+        command = [sys.executable, "-m", "autofix", "--jobs", "1", checkout]
+        reading = measure(command)
         ours.append(reading.cpu)
         theirs.append(measure([sys.executable, "-m", "pyflakes", checkout]).cpu)
-        # A checkout without Python files gets a message and no report.
-        summary = json.loads(reading.output)["summary"] if reading.output else {}
-        cut_short += bool(summary.get("entries_out_of_budget"))
+        cut_short += reading.cut_short
         print(f"{checkout.name:60}{ours[-1]:7.1f} s{ours[-1] / theirs[-1]:7.1f} times", flush=True)
     ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
     print(

@@ -100,8 +100,10 @@ def named_attribute(m: Machine, holder: Value, name: Value, default: Value | Non
     if isinstance(name, Choice):
         return m.fork(name.options, lambda each: named_attribute(m, holder, each, default))
     if (text := known(name, str)) is None:
-        if isinstance(holder, Module) and (networks := _networks_in(m, holder)):
-            return any_of(m, name, networks)
+        if isinstance(holder, Module) and (alternatives := _alternatives_in(m, holder)):
+            return any_of(m, name, alternatives)
+        if holder.is_tensor:
+            return holder.invoke(m, "__getattr__", Args([name]))
         return Unknown(mix(holder.number, name.fingerprint()))
     if default is None or type(holder) is Unknown:
         return holder.attribute(m, text)
@@ -110,11 +112,16 @@ def named_attribute(m: Machine, holder: Value, name: Value, default: Value | Non
     return choose([(found, present), (default, m.live & ~present)])
 
 
-def _networks_in(m: Machine, module: Module) -> list[tuple[Value, Value]]:
-    """By name, the classes with a `forward` that a module defines, unless there are too many."""
-    body = module.source.tree.body if module.source and not module.source.library else []
-    classes = [each for each in body if isinstance(each, ast.ClassDef)]
+def _alternatives_in(m: Machine, module: Module) -> list[tuple[Value, Value]]:
+    """By name, a module's classes if all are networks. If it has none, its functions that train."""
+    if not (source := module.source) or source.library:
+        return []
+    classes = [each for each in source.tree.body if isinstance(each, ast.ClassDef)]
+    functions = [each for each in source.tree.body if isinstance(each, ast.FunctionDef)]
     names = [e.name for e in classes if any(getattr(f, "name", "") == "forward" for f in e.body)]
+    if not classes:
+        calls = source.backward_calls
+        names = [e.name for e in functions if any(source.contains(e, call) for call in calls)]
     if len(names) < len(classes) or len(names) > MAX_OPTIONS:
         return []
     return [(Const(name), module.attribute(m, name)) for name in names]

@@ -28,6 +28,7 @@ from autofix.frameworks.table import table
 from autofix.frameworks.tensors import (
     Tensor,
     cut,
+    leaves_in,
     read_if_gradient,
     set_trainable,
     stand_in,
@@ -219,6 +220,9 @@ def _gradient(m: Machine, tensor: Tensor) -> Value:
 @special("__getattr__")
 def _property(m: Machine, tensor: Tensor, args: Args) -> Value:
     name = known(args.first(), str)
+    if name is None:  # it may be "grad"
+        m.tape.read_gradients(m.live, leaves_in(tensor, m.live))
+        return Unknown(mix(tensor.number, args.fingerprint()))
     if name == "data":
         twin = _detached(m, tensor, "data")
         twin.is_data = True

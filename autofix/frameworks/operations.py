@@ -222,11 +222,12 @@ class Call:
                 slot: [each for each in held if not precision.is_cast(self, each[0])]
                 for slot, held in tensors.items()
             }
-        if (trace := self.m.trace) is not None:
-            doubtful = (each for slot in self.form.may_save for each, _ in tensors.get(slot, ()))
-            trace.may_save += ((self.site, time, each.storage) for each in doubtful)
         is_open = self.form.may_save and self.m.tape.framework == "torch"
         settled = saving.surely_saved(self.operation.short, self.args) if is_open else {}
+        if (trace := self.m.trace) is not None:
+            slots = self.form.may_save.difference(settled)
+            doubtful = (each for slot in slots for each, _ in tensors.get(slot, ()))
+            trace.may_save += ((self.site, time, each.storage) for each in doubtful)
         for saves in (self.form.saves, self.form.gpu_saves if self.m.on_gpu else {}, settled):
             for slot, triggers in saves.items():
                 if slot in tensors:

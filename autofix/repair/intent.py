@@ -67,6 +67,10 @@ def deliveries(tape: Tape, world: Worlds, recent: bool) -> dict[tuple[int, int],
         if not each.leaves:  # with no step to go by, every gradient counts
             for leaf in dict.fromkeys(leaf for b in each.backwards for leaf in b.contributions):
                 deliver(leaf, each.backwards, each.backwards)
+        for backward in each.backwards if each.leaves else ():
+            for leaf, share in backward.contributions.items():
+                if share.read and not (share.steps or leaf.parameter):  # as an attack's input
+                    deliver(leaf, [backward], [backward])
     return found
 
 

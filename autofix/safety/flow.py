@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import Any, get_args
 
 from autofix.analysis.functions import own_nodes
 from autofix.source.parsing import FunctionNode, Source
@@ -12,6 +13,7 @@ from autofix.source.parsing import FunctionNode, Source
 Scope = FunctionNode | ast.Module
 Loop = ast.For | ast.AsyncFor | ast.While
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+INDEXED = 256  # scopes
 CACHED = 512  # a write in a loop repeats the same queries in every iteration
 
 
@@ -32,14 +34,25 @@ def mentions(nodes: Iterable[ast.AST], name: str) -> list[ast.Name]:
     return [each for each in nodes if isinstance(each, ast.Name) and each.id == name]
 
 
-@lru_cache(maxsize=CACHED)
+@lru_cache(maxsize=INDEXED)
+def _index(scope: Scope) -> dict[str | type, list[Any]]:
+    """The scope's own nodes: variables by their names, and the others by their types."""
+    found: dict[str | type, list[Any]] = {}
+    for node in own_nodes(scope):
+        found.setdefault(node.id if isinstance(node, ast.Name) else type(node), []).append(node)
+    return found
+
+
+def _of_type(scope: Scope, *types: type) -> list[Any]:
+    return [node for each in types for node in _index(scope).get(each, ())]
+
+
 def mentions_in(scope: Scope, name: str) -> list[ast.Name]:
-    return mentions(own_nodes(scope), name)
+    return _index(scope).get(name, [])
 
 
-@lru_cache(maxsize=CACHED)
 def is_generator(scope: Scope) -> bool:
-    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own_nodes(scope))
+    return bool(_of_type(scope, ast.Yield, ast.YieldFrom))
 
 
 def parameters(scope: Scope) -> set[str]:
@@ -48,13 +61,11 @@ def parameters(scope: Scope) -> set[str]:
 
 
 def is_declared_outside(scope: Scope, name: str) -> bool:
-    declarations = (e for e in own_nodes(scope) if isinstance(e, ast.Global | ast.Nonlocal))
-    return any(name in each.names for each in declarations)
+    return any(name in each.names for each in _of_type(scope, ast.Global, ast.Nonlocal))
 
 
-@lru_cache(maxsize=CACHED)
 def is_local(scope: Scope, name: str) -> bool:
-    bound = any(isinstance(each.ctx, ast.Store) for each in mentions(own_nodes(scope), name))
+    bound = any(isinstance(each.ctx, ast.Store) for each in mentions_in(scope, name))
     return (bound or name in parameters(scope)) and not is_declared_outside(scope, name)
 
 
@@ -62,9 +73,9 @@ def is_local(scope: Scope, name: str) -> bool:
 def captures(scope: Scope, name: str) -> list[ast.Name]:
     """Where functions inside this scope use its variable, which they may do at any time."""
     found = []
-    for inner in own_nodes(scope):
-        if isinstance(inner, FunctionNode) and not is_local(inner, name):
-            found += mentions(own_nodes(inner), name) + captures(inner, name)
+    for inner in _of_type(scope, *get_args(FunctionNode)):
+        if not is_local(inner, name):
+            found += mentions_in(inner, name) + captures(inner, name)
     return found
 
 

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterator
 
 from autofix.analysis.containers import Dict, List
-from autofix.analysis.functions import own_nodes
 from autofix.analysis.operators import acts_as_tensor
 from autofix.analysis.trace import Sighting
 from autofix.analysis.values import Const, Value, options_of
@@ -155,7 +154,7 @@ def _other_origins(run: Run, site: Site, name: str) -> Iterator[Doubt]:
     may_be_passed_in = name in flow.parameters(scope) and not is_passed_in
     if may_be_passed_in and statement in flow.reached(source, scope.body[:1], name):
         yield doubt(site, "may, with other options, write into the caller's tensor")
-    for each in own_nodes(scope):
+    for each in dict.fromkeys(map(source.statement, flow.mentions_in(scope, name))):
         if (
             isinstance(each, ast.Assign)
             and each not in run.trace.statements

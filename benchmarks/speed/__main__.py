@@ -7,6 +7,7 @@ so it needs an environment of its own. The tools take turns, and a figure is the
 """
 
 import argparse
+import re
 import shutil
 import sys
 import tempfile
@@ -23,6 +24,7 @@ FOUNDING = (
     "detached-fake-but-critic-steps-first",
     "relu-output-added-in-place",
 )
+FINDING = re.compile(rb"^\S+:\d+:\d+  ", re.MULTILINE)
 BARE_PARSE = """
 import ast, gc, pathlib, sys, warnings
 gc.disable(), warnings.simplefilter("ignore")
@@ -53,8 +55,9 @@ def show(title, readings, yardstick):
     print(f"\n{title:44}{'CPU s':>8}{'wall s':>8}{'MB':>6}  CPU / {yardstick}", flush=True)
     for name, each in readings.items():
         ratio = each.cpu / readings[yardstick].cpu
+        note = ", cut short" * each.cut_short
         memory = f"{each.memory / 1e6:.0f}" if each.wall > 0.5 else "-"  # too brief to sample
-        print(f"  {name:42}{each.cpu:8.2f}{each.wall:8.2f}{memory:>6}  {ratio:.2f}")
+        print(f"  {name:42}{each.cpu:8.2f}{each.wall:8.2f}{memory:>6}  {ratio:.2f}{note}")
 
 
 def libraries(given, scratch):
@@ -100,11 +103,11 @@ def growth(given, scratch):
         for scale in (1, 10):
             folder = scratch / f"{write.__name__}-{scale}"
             programs.save(folder, write(size * scale))
-            tools[scale] = autofix("--jobs", 1, "--format", "github", folder)
+            tools[scale] = autofix("--jobs", 1, folder)
         small, large = compare(tools, given.repeat).values()
-        found = [each.output.count(b"::error") for each in (small, large)]
+        found = [len(FINDING.findall(each.output)) for each in (small, large)]
         times = f"{small.cpu:8.2f}{large.cpu:8.2f}{large.cpu / small.cpu:7.1f}"
-        print(f"  {name:42}{size:8}{times}  {found}", flush=True)
+        print(f"  {name:42}{size:8}{times}  {found}{', cut short' * large.cut_short}", flush=True)
 
 
 PARTS = {part.__name__: part for part in (libraries, corpus, scripts, growth)}

@@ -20,6 +20,7 @@ class Reading(NamedTuple):
     wall: float
     memory: int  # the most that all its processes held at once
     output: bytes
+    cut_short: bool  # by a limit on work
 
 
 def compare(commands, repeat):
@@ -28,11 +29,12 @@ def compare(commands, repeat):
 
 
 def _typical(readings):
-    cpu, wall, memory, output = zip(*readings, strict=True)
-    return Reading(statistics.median(cpu), statistics.median(wall), max(memory), output[0])
+    cpu, wall, memory, *_ = zip(*readings, strict=True)
+    cpu, wall = statistics.median(cpu), statistics.median(wall)
+    return readings[0]._replace(cpu=cpu, wall=wall, memory=max(memory))
 
 
-def measure(command, exit_codes=(0, 1)):
+def measure(command):
     # An installed program has its bytecode.
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
@@ -45,12 +47,14 @@ def measure(command, exit_codes=(0, 1)):
         ended.set()
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0), errors.seek(0)
-        if process.returncode not in exit_codes:
-            raise SystemExit(f"{command} ended with {process.returncode}: {errors.read()[-500:]}")
+        complaints = errors.read()
+        if process.returncode not in (0, 1) and b"Not complete" not in complaints:
+            raise SystemExit(f"{command} ended with {process.returncode}: {complaints[-500:]}")
         # A child's peak starts at that of the process it was forked from.
         is_own = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         memory = max(*totals, usage.ru_maxrss * 1024 if is_own else 0)
-        return Reading(usage.ru_utime + usage.ru_stime, wall, memory, output.read())
+        cpu, cut_short = usage.ru_utime + usage.ru_stime, b"followed only up to" in complaints
+        return Reading(cpu, wall, memory, output.read(), cut_short)
 
 
 def _watch(pid, totals, ended):
