@@ -2,7 +2,8 @@
 
     python benchmarks/editor.py PATH/TO/timm [--only latency|fixes|burst|memory]
 
-A fault is typed into each `forward`, and the clock stops when its diagnostic arrives.
+The folder above timm is taken for the project, so it should hold nothing else. A fault is
+typed into each `forward`, and the clock stops when its diagnostic arrives.
 """
 
 import argparse

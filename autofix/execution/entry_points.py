@@ -93,10 +93,21 @@ def scripts_using(project: Project, path: str, checked: Collection[str]) -> list
     for used in (waiting := [path]):
         folder, name = os.path.split(os.path.splitext(used)[0])
         name = os.path.basename(folder) if name == "__init__" else name
-        waiting += (new := [each for each in importers.get(name, ()) if each not in users])
+        new = [each for each in importers.get(name, ()) if each not in users]
+        if package := _top_package(project, folder):  # other packages have a `utils` of their own
+            naming = set(importers.get(os.path.basename(package), ()))
+            new = [each for each in new if each in naming or each.startswith(package + os.sep)]
+        waiting += new
         users |= dict.fromkeys(new)
     scripts = (each for each in users if each not in checked and _starts_a_program(project, each))
     return [Entry("script", each) for each in islice(scripts, MAX_OTHER_USERS + 1)]
+
+
+def _top_package(project: Project, folder: str) -> str:
+    top = ""
+    while project.is_package(folder) and folder != top:
+        top, folder = folder, os.path.dirname(folder)
+    return top
 
 
 def _starts_a_program(project: Project, path: str) -> bool:
