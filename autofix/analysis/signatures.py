@@ -28,7 +28,9 @@ def signature(args: Args) -> Hashable:
             return value.number
         if value.is_tensor and not value.parts():
             leaf, restriction = getattr(value, "leaf", None), getattr(value, "restriction", None)
-            return "tensor", value.has_graph, bool(leaf), bool(restriction)
+            # What is only guessed to take a gradient has less saved on its account.
+            is_sure = any(each.node.certain for each in getattr(value, "links", ()))
+            return "tensor", value.has_graph, is_sure, bool(leaf), bool(restriction)
         if isinstance(value, Class):
             return value.path, value.name
         if isinstance(value, Function):

@@ -175,7 +175,7 @@ def _made_up(m: Machine, function: Value | None, entry: Entry | None = None) -> 
         if differentiated and is_data and takes_input(parameter):
             value = tensor = _input(m, sure, takes_tensor(parameter))
             tensor.storage.stands_in = kind == "helper"
-        elif name in defaults:
+        elif name in defaults and not (differentiated and is_data):  # token ids are given too
             value = setting(m, name, function.default(m, defaults[name]))
         else:
             value = _configuration(m, function, parameter) or m.unknown(name)

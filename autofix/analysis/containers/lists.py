@@ -169,6 +169,8 @@ class List(Container):
         ]
         open_ended = [isinstance(bound, Const) and bound.value is None for bound in key.bounds]
         clear = all(at is not None or end for at, end in zip(bounds, open_ended, strict=True))
+        if not (clear or self.exact) and open_ended == [True, False, True]:
+            return List(entries, self.kind, exact=False).made_by(m)  # its few items are the first
         if not clear or bounds[2] == 0 or any(m.live & ~held for _, held in entries):
             return lost_item(m, self, key)
         return new_list(m, [value for value, _ in entries[slice(*bounds)]], self.kind, self.exact)
