@@ -18,7 +18,6 @@ WORLD_COUNT = 2048
 ALL: Worlds = (1 << WORLD_COUNT) - 1
 # In this half, options and flags keep the defaults that the source gives them.
 AS_SHIPPED: Worlds = (1 << WORLD_COUNT // 2) - 1
-HALVED_AFTER = (4, 8, 12)  # constants that one unknown has been compared with
 
 
 @lru_cache(maxsize=1 << 14)
@@ -59,9 +58,6 @@ class Conditions:
         answers = self._equal.setdefault(unknown, {})
         if constant not in answers:
             worlds = coin(unknown, constant) & coin(constant, unknown, 1)
-            # Later constants get smaller shares, so that the last of many `elif`s has some worlds.
-            for halving in range(sum(len(answers) >= each for each in HALVED_AFTER)):
-                worlds &= coin(constant, unknown, 2, halving)
             for taken in answers.values():
                 worlds &= ~taken
             answers[constant] = worlds
