@@ -214,8 +214,9 @@ class Observers:
             if storage.from_caller:
                 yield doubt(self.site, "writes into a tensor whose owner autofix cannot see")
                 return
+        existing = [each for each in self.memory if each.time <= self.time]  # not its later views
         for site in self.running.values():
-            if all(each.made.within(site.activation) for each in self.memory):
+            if all(each.made.within(site.activation) for each in existing):
                 return
             yield from callers.unknown_callers(self.run, site)
         yield doubt(self.site, "writes into a tensor that was made elsewhere")
