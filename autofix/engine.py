@@ -32,7 +32,7 @@ class Options:
     ignore: frozenset[str] = frozenset()
     libraries: tuple[str, ...] = ()  # site-packages folders, which are read and never edited
     fixes: bool = True  # False skips the search for repairs
-    possible: bool = False  # also report what rests on a guess about unseen callers
+    possible: bool = False  # also report what rests on a guess about unseen code
     assumed: Assumption | None = None  # from a log
     host: Host | None = None
     jobs: int = 1  # processes; with more than one, the files and these options are pickled

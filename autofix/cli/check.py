@@ -20,7 +20,7 @@ def command(
     apply: Annotated[bool, Option("--apply", help="Write the repairs.")] = False,
     unsafe: Annotated[bool, Option("--unsafe", help="Take unsafe repairs too.")] = False,
     possible: Annotated[
-        bool, Option("--possible", help="Add findings that rest on a guess about unseen callers.")
+        bool, Option("--possible", help="Add findings that rest on a guess about unseen code.")
     ] = False,
     interactive: Annotated[
         bool, Option("--interactive", help="With --apply, ask about each repair.")

@@ -21,7 +21,7 @@ from autofix.source.parsing import (
 from autofix.source.project import Project
 
 MAX_OTHER_USERS = 3  # of a file, that are run to confirm a finding or prove a repair
-MAX_IMPORTERS = 100  # of a package; with more, importing it says nothing of who uses one file
+MAX_IMPORTERS = 100  # direct or not; past that, to import a file says nothing of using it
 ENTRY_METHODS = ("forward", "__call__")
 WHOLE_NUMBER_TYPES = ("LongTensor", "Long")
 TENSOR_TYPES = ("Tensor", "FloatTensor", "DoubleTensor", "HalfTensor", "BFloat16Tensor")
@@ -98,7 +98,8 @@ def scripts_using(project: Project, path: str, checked: Collection[str]) -> list
         if package := _top_package(project, folder):  # other packages have a `utils` of their own
             naming = set(importers.get(os.path.basename(package), ()))
             new = [each for each in new if each in naming or each.startswith(package + os.sep)]
-        new = new if len(new) <= MAX_IMPORTERS or used == path else []
+        if used != path and len(users) + len(new) > MAX_IMPORTERS:
+            break
         waiting += new
         users |= dict.fromkeys(new)
     scripts = (each for each in users if each not in checked and _starts_a_program(project, each))
