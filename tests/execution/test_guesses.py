@@ -1,4 +1,4 @@
-"""A finding that needs a guess about unseen callers is shown on request."""
+"""A finding that needs a guess about unseen code is shown on request."""
 
 import json
 
