@@ -222,7 +222,7 @@ class Call:
                 slot: [each for each in held if not precision.is_cast(self, each[0])]
                 for slot, held in tensors.items()
             }
-        is_open = self.form.may_save and self.m.tape.framework == "torch"
+        is_open = self.form.may_save and not is_output and self.m.tape.framework == "torch"
         settled = saving.surely_saved(self.operation.short, self.args) if is_open else {}
         if (trace := self.m.trace) is not None:
             slots = self.form.may_save.difference(settled)

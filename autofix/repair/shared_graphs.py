@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -115,17 +115,14 @@ class Conflict:
 
     def is_only_out_of_order(self) -> bool:
         """Whether the first pass needs nothing of the second's graph, nor the weights it trains."""
-        trained = {leaf.storage for leaf in self.second.round.leaves}
-        return not any(
-            (node in self.second.backward.reached and not node.leaf)
-            or any(each.storage in trained for each in node.saved)
-            for node in self.first.backward.reached
-        )
+        reached = self.first.backward.reached
+        is_shared = any(node in self.second.backward.reached and not node.leaf for node in reached)
+        return not (is_shared or self.saves_later_weights(reached))
 
-    def needs_later_weights(self) -> bool:
-        """Whether the first loss reaches its own weights through those of the second step."""
+    def saves_later_weights(self, nodes: Iterable[Node]) -> bool:
+        """Whether one of these nodes has saved a weight that the second step changes."""
         trained = {leaf.storage for leaf in self.second.round.leaves}
-        return any(each.storage in trained for node in self.first.useful for each in node.saved)
+        return any(each.storage in trained for node in nodes for each in node.saved)
 
     def has_third_pass(self) -> bool:
         """Whether yet another loss with a step of its own runs through the spoilt graph."""
@@ -235,7 +232,7 @@ def _reorderings(conflict: Conflict) -> Iterator[Proposal]:
         yield from rebuilds
         return
     updates = conflict.run, first.round, second.round
-    swaps = [] if conflict.needs_later_weights() else [partial(blocks.swap, *updates)]
+    swaps = [] if conflict.saves_later_weights(first.useful) else [partial(blocks.swap, *updates)]
     restrictions = [partial(restriction.restrict, *updates, last) for last in (False, True)]
     if conflict.is_only_out_of_order():
         yield from swaps

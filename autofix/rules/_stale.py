@@ -57,11 +57,13 @@ class StaleGraph(Fault):
             and node.operation == "unread code"
             and node.site.node in earlier
         ]
+        if not takers:
+            return ""
         waiting = {edge.node for edge in self.backward.roots}
         for node in self.backward.reached:
             if node in waiting and node not in takers:
                 waiting.update(edge.node for edge in node.inputs)
-        if not takers or any(each.node in waiting for each in self.stale):
+        if any(each.node in waiting for each in self.stale):
             return ""
         return f"{takers[0].site.quote} keeps the graph of the state that it is given"
 
